@@ -1,0 +1,12 @@
+"""Where rebuildable files live."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_dir(purpose: str) -> Path:
+    """The folder for one kind of cached file, under `$BUM_CACHE_DIR` or the user's cache."""
+    root = os.environ.get("BUM_CACHE_DIR") or platformdirs.user_cache_dir("bum_jax")
+    return Path(root).absolute() / purpose

@@ -1,0 +1,41 @@
+"""Batch normalisation whose caller says what "the batch" is."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+# Averages [B, ..., C] to [C] over the whole batch, which may span devices and hold padding.
+BatchMean = Callable[[Array], Array]
+
+
+def local_mean(x: Array) -> Array:
+    """The `BatchMean` of a batch that sits whole on one device."""
+    return x.reshape(-1, x.shape[-1]).mean(0)
+
+
+class BatchNorm(nn.Module):
+    """Normalises by the batch's statistics when given `batch_mean`, else by running ones."""
+
+    momentum: float = 0.9
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: Array, batch_mean: BatchMean | None = None) -> Array:
+        shape = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, shape)
+        bias = self.param("bias", nn.initializers.zeros, shape)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
+        running_var = self.variable("batch_stats", "var", jnp.ones, shape)
+
+        wide = x.astype(jnp.float32)
+        mean, var = running_mean.value, running_var.value
+        if batch_mean is not None:
+            mean = batch_mean(wide)
+            var = batch_mean(jnp.square(wide - mean))
+            running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
+            running_var.value += (1 - self.momentum) * (var - running_var.value)
+        gain = scale * jax.lax.rsqrt(var + self.epsilon)
+        return ((wide - mean) * gain + bias).astype(x.dtype)
