@@ -1,0 +1,98 @@
+"""Pretrained PyTorch weights as Flax variables."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from bum_jax.errors import UserError
+from bum_jax.models.backbones import BACKBONES, Backbone, backbone_name
+from bum_jax.models.torch_names import flax_layout, standardize, torch_name
+from bum_jax.models.weight_files import read_weights
+
+Layer = dict[str, np.ndarray]  # {"kernel": [in, out], "bias": [out]}
+Shapes = dict[tuple[str, ...], tuple[int, ...]]
+
+
+class Pretrained(NamedTuple):
+    """A checkpoint, split where the model splits."""
+
+    trunk: dict[str, Any]  # {"params": ...}, and "batch_stats" for a trunk with batch norm
+    hidden: list[Layer]  # fc6 and fc7 of AlexNet and VGG
+    classifier: Layer | None  # The checkpoint's own last layer, if it has one.
+
+
+def load_pretrained(name: str, weights: str = "") -> Pretrained:
+    """Loads a backbone's weights, checking every tensor's name and shape.
+
+    Args:
+        name: a backbone's name.
+        weights: a .safetensors or .pth file, "hf:owner/repo@revision", or "" for the backbone's
+            default on the hub.
+    """
+    name = backbone_name(name)
+    backbone = BACKBONES[name]
+    if backbone.pretrained is None:
+        raise UserError(
+            f"{name} is trained from scratch and takes no pretrained weights. "
+            "Leave the weights out, or choose a pretrained backbone such as resnet18."
+        )
+    source = weights or backbone.pretrained.hub
+    if not source:
+        raise UserError(
+            f"{name} has no official weights on the Hugging Face hub. Save torchvision's with "
+            f"torch.save(torchvision.models.{name}(weights='DEFAULT').state_dict(), '{name}.pth') "
+            "and give that file as the weights."
+        )
+
+    tensors = standardize(read_weights(source), backbone.pretrained.family)
+    tensors = {key: flax_layout(tensor) for key, tensor in tensors.items()}
+    shapes = _expected_shapes(backbone, classes=tensors.get("classifier.weight"))
+    if problems := _mismatches(tensors, shapes):
+        raise UserError(
+            f"{source} does not hold {name} weights: {'; '.join(problems)}. "
+            "Choose the backbone that the file was saved from, or another file."
+        )
+    tree = unflatten_dict({path: tensors[torch_name(path[1:])] for path in shapes})
+    head = tree.pop("head", {})
+    classifier = head.pop("classifier", None)
+    return Pretrained(tree, list(head.values()), classifier)
+
+
+def _expected_shapes(backbone: Backbone, classes: np.ndarray | None) -> Shapes:
+    """The trunk's variables by (collection, *path), and the later layers under "head"."""
+    side = backbone.image_size
+    features, variables = jax.eval_shape(
+        lambda x: backbone.trunk().init_with_output(jax.random.key(0), x),
+        jax.ShapeDtypeStruct((1, side, side, backbone.channels), jnp.float32),
+    )
+    shapes = {path: leaf.shape for path, leaf in flatten_dict(variables).items()}
+    layers = {f"fc{number}": width for number, width in enumerate(backbone.hidden, 6)}
+    if classes is not None:
+        layers["classifier"] = classes.shape[-1]
+    inputs = features.shape[-1]
+    for layer, outputs in layers.items():
+        shapes["head", layer, "kernel"] = (inputs, outputs)
+        shapes["head", layer, "bias"] = (outputs,)
+        inputs = outputs
+    return shapes
+
+
+def _mismatches(tensors: dict[str, np.ndarray], shapes: Shapes) -> list[str]:
+    expected = {torch_name(path[1:]): shape for path, shape in shapes.items()}
+    faults = {
+        "missing": [key for key in expected if key not in tensors],
+        "unexpected": [key for key in tensors if key not in expected],
+        "of the wrong shape": [
+            f"{key} is {tensors[key].shape}, not {shape}"
+            for key, shape in expected.items()
+            if key in tensors and tensors[key].shape != shape
+        ],
+    }
+    return [
+        f"{len(keys)} {fault} ({', '.join(keys[:3])}{', ...' * (len(keys) > 3)})"
+        for fault, keys in faults.items()
+        if keys
+    ]

@@ -1,0 +1,72 @@
+"""Translation of timm's, torchvision's and transformers' tensors to this package's layers.
+
+The trunks name their layers as torchvision and timm do, so that few rules are needed. A layer
+`layer1_0/conv1` is PyTorch's `layer1.0.conv1`. The layers after the trunk are `fc6`, `fc7` and
+`classifier`.
+"""
+
+import re
+
+import numpy as np
+
+_WRAPPERS = r"^(module\.|_orig_mod\.|dinov2\.)+"  # DataParallel, torch.compile, transformers
+_UNUSED = ("num_batches_tracked", "mask_token")
+_LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+
+# For each family, (pattern, replacement) pairs that apply in order.
+_RENAMES = {
+    "alexnet": [
+        (r"^classifier\.1\.", "fc6."),
+        (r"^classifier\.4\.", "fc7."),
+        (r"^classifier\.6\.", "classifier."),
+    ],
+    "vgg": [
+        (r"^(classifier\.0|pre_logits\.fc1)\.", "fc6."),
+        (r"^(classifier\.3|pre_logits\.fc2)\.", "fc7."),
+        (r"^(classifier\.6|head\.fc)\.", "classifier."),
+    ],
+    "resnet": [(r"^fc\.", "classifier.")],
+    "dinov2": [
+        (r"^(embeddings\.patch_embeddings\.projection|patch_embed\.proj)\.", "patch_embed."),
+        (r"^embeddings\.position_embeddings", "pos_embed"),
+        (r"^embeddings\.", ""),
+        (r"^encoder\.layer\.", "blocks."),
+        (r"\.attention\.output\.dense\.", ".proj."),
+        (r"\.(attention\.attention|attn|mlp)\.", "."),
+        (r"\.(?:layer_scale|ls)(\d)\.(?:lambda1|gamma)", r".ls\1"),
+        (r"^layernorm\.", "norm."),
+        (r"^head\.", "classifier."),
+    ],
+}
+
+
+def standardize(tensors: dict[str, np.ndarray], family: str) -> dict[str, np.ndarray]:
+    """A state dict under the names that `torch_name` gives, whichever library wrote it."""
+    renamed = {}
+    for name, tensor in tensors.items():
+        if name.endswith(_UNUSED):
+            continue
+        for pattern, replacement in [(_WRAPPERS, ""), *_RENAMES[family]]:
+            name = re.sub(pattern, replacement, name)
+        if ".qkv." in name:
+            for part, third in zip(
+                ("query", "key", "value"), np.array_split(tensor, 3), strict=True
+            ):
+                renamed[name.replace("qkv", part)] = third
+        elif name in ("fc6.weight", "fc7.weight"):  # timm stores these as convolutions.
+            renamed[name] = tensor.reshape(len(tensor), -1)
+        else:
+            renamed[name] = tensor
+    return renamed
+
+
+def torch_name(path: tuple[str, ...]) -> str:
+    """The standard name of the variable at `path`, which leaves out its collection."""
+    *layers, leaf = path
+    return re.sub(r"_(\d)", r".\1", ".".join([*layers, _LEAVES.get(leaf, leaf)]))
+
+
+def flax_layout(tensor: np.ndarray) -> np.ndarray:
+    """Reorders a kernel from [out, in, ...] to [..., in, out]. Other tensors keep their order."""
+    axes = {2: (1, 0), 4: (2, 3, 1, 0)}.get(tensor.ndim)
+    return tensor.transpose(axes) if axes else tensor
