@@ -21,21 +21,28 @@ class BatchNorm(nn.Module):
 
     momentum: float = 0.9
     epsilon: float = 1e-5
+    batch_last: bool = False  # [H, W, C, B] in place of [B, ..., C]
 
     @nn.compact
     def __call__(self, x: Array, batch_mean: BatchMean | None = None) -> Array:
-        shape = x.shape[-1:]
+        shape = (x.shape[-2 if self.batch_last else -1],)
         scale = self.param("scale", nn.initializers.ones, shape)
         bias = self.param("bias", nn.initializers.zeros, shape)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape)
 
+        def spread(per_channel: Array) -> Array:
+            return per_channel[:, None] if self.batch_last else per_channel
+
+        def batch_first(values: Array) -> Array:
+            return values.mean((0, 1)).T if self.batch_last else values
+
         wide = x.astype(jnp.float32)
         mean, var = running_mean.value, running_var.value
         if batch_mean is not None:
-            mean = batch_mean(wide)
-            var = batch_mean(jnp.square(wide - mean))
+            mean = batch_mean(batch_first(wide))
+            var = batch_mean(batch_first(jnp.square(wide - spread(mean))))
             running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
             running_var.value += (1 - self.momentum) * (var - running_var.value)
         gain = scale * jax.lax.rsqrt(var + self.epsilon)
-        return ((wide - mean) * gain + bias).astype(x.dtype)
+        return ((wide - spread(mean)) * spread(gain) + spread(bias)).astype(x.dtype)
