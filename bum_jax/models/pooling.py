@@ -16,7 +16,7 @@ def max_pool(x: Array, size: int, stride: int, padding: int = 0) -> Array:
 
 
 def pool_and_flatten(x: Array, side: int) -> Array:
-    """Averages [B, H, W, C] to a `side` × `side` grid and flattens it in PyTorch's C, H, W order."""
+    """Averages [B, H, W, C] to a `side` × `side` grid, flattened in PyTorch's C, H, W order."""
     x = x.astype(jnp.float32)
     if x.shape[1:3] != (side, side):
         rows, columns = (_bin_weights(length, side) for length in x.shape[1:3])

@@ -49,7 +49,7 @@ def load_pretrained(name: str, weights: str = "") -> Pretrained:
 
     tensors = standardize(read_weights(source), backbone.pretrained.family)
     tensors = {key: flax_layout(tensor) for key, tensor in tensors.items()}
-    shapes = _expected_shapes(backbone, classes=tensors.get("classifier.weight"))
+    shapes = _expected_shapes(backbone, tensors.get("classifier.weight"))
     if problems := _mismatches(tensors, shapes):
         raise UserError(
             f"{source} does not hold {name} weights: {'; '.join(problems)}. "
@@ -61,7 +61,7 @@ def load_pretrained(name: str, weights: str = "") -> Pretrained:
     return Pretrained(tree, list(head.values()), classifier)
 
 
-def _expected_shapes(backbone: Backbone, classes: np.ndarray | None) -> Shapes:
+def _expected_shapes(backbone: Backbone, classifier: np.ndarray | None) -> Shapes:
     """The trunk's variables by (collection, *path), and the later layers under "head"."""
     side = backbone.image_size
     features, variables = jax.eval_shape(
@@ -70,8 +70,8 @@ def _expected_shapes(backbone: Backbone, classes: np.ndarray | None) -> Shapes:
     )
     shapes = {path: leaf.shape for path, leaf in flatten_dict(variables).items()}
     layers = {f"fc{number}": width for number, width in enumerate(backbone.hidden, 6)}
-    if classes is not None:
-        layers["classifier"] = classes.shape[-1]
+    if classifier is not None:
+        layers["classifier"] = classifier.shape[-1]
     inputs = features.shape[-1]
     for layer, outputs in layers.items():
         shapes["head", layer, "kernel"] = (inputs, outputs)

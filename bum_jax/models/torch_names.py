@@ -31,7 +31,10 @@ _RENAMES = {
         (r"^embeddings\.position_embeddings", "pos_embed"),
         (r"^embeddings\.", ""),
         (r"^encoder\.layer\.", "blocks."),
-        (r"\.attention\.output\.dense\.", ".proj."),
+        (r"\.attention\.(output\.dense|o_proj)\.", ".proj."),
+        (r"\.attention\.q_proj\.", ".query."),
+        (r"\.attention\.k_proj\.", ".key."),
+        (r"\.attention\.v_proj\.", ".value."),
         (r"\.(attention\.attention|attn|mlp)\.", "."),
         (r"\.(?:layer_scale|ls)(\d)\.(?:lambda1|gamma)", r".ls\1"),
         (r"^layernorm\.", "norm."),
@@ -42,9 +45,11 @@ _RENAMES = {
 
 def standardize(tensors: dict[str, np.ndarray], family: str) -> dict[str, np.ndarray]:
     """A state dict under the names that `torch_name` gives, whichever library wrote it."""
+    # transformers' DINOv2 classifier also reads the mean patch token, which the trunk leaves out.
+    skip_classifier = "dinov2.embeddings.cls_token" in tensors
     renamed = {}
     for name, tensor in tensors.items():
-        if name.endswith(_UNUSED):
+        if name.endswith(_UNUSED) or (skip_classifier and name.startswith("classifier.")):
             continue
         for pattern, replacement in [(_WRAPPERS, ""), *_RENAMES[family]]:
             name = re.sub(pattern, replacement, name)

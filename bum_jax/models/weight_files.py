@@ -11,7 +11,7 @@ _HUB_FILE = "model.safetensors"
 
 
 def read_weights(weights: str) -> dict[str, np.ndarray]:
-    """The float32 tensors of a .safetensors, .pth, .pt or .bin file, or "hf:owner/repo@revision"."""
+    """The float32 tensors of a .safetensors or PyTorch file, or of "hf:owner/repo@revision"."""
     path = _download(weights) if weights.startswith("hf:") else Path(weights).expanduser()
     if path.is_dir():
         path /= _HUB_FILE
@@ -29,7 +29,7 @@ def read_weights(weights: str) -> dict[str, np.ndarray]:
 
 
 def _download(address: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     match = re.fullmatch(r"hf:([^@]+)@(.+)", address)
     if not match:
@@ -39,7 +39,10 @@ def _download(address: str) -> Path:
         )
     repo, revision = match.groups()
     try:
-        # Given a commit hash that it has cached, the client makes no network call.
+        # A commit's files never change, and hf_hub_download may go online even for a cached one.
+        cached = try_to_load_from_cache(repo, _HUB_FILE, revision=revision)
+        if isinstance(cached, str) and re.fullmatch(r"[0-9a-f]{40}", revision):
+            return Path(cached)
         return Path(hf_hub_download(repo, _HUB_FILE, revision=revision))
     except Exception as error:  # The client's errors share no base class.
         raise UserError(
@@ -78,8 +81,8 @@ def _read_torch(path: Path) -> dict[str, np.ndarray]:
         return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}
     except Exception as error:  # Unpickling can raise anything.
         raise UserError(
-            f"{path} is not a PyTorch state dict. Whole pickled models are refused, as loading them "
-            "runs code. Save it with torch.save(model.state_dict(), path)."
+            f"{path} is not a PyTorch state dict. Whole pickled models are refused, as loading "
+            "them runs code. Save it with torch.save(model.state_dict(), path)."
         ) from error
 
 

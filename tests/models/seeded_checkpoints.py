@@ -1,0 +1,61 @@
+"""Small seeded checkpoints, shared by the tests and by experiments/parity.py.
+
+`python -m experiments.parity --record` builds each miniature in PyTorch, and writes its tensor
+names, shapes and outputs to torch_outputs.json.
+"""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from bum_jax.models.backbones import BACKBONES
+from bum_jax.models.dinov2 import DINOv2
+from bum_jax.models.resnet import ResNet
+
+RECORD = Path(__file__).with_name("torch_outputs.json")
+HIDDEN = 8
+BLOCKS = (2, 1, 1, 1)
+MINIATURES = {
+    "alexnet": replace(BACKBONES["alexnet"], hidden=(HIDDEN, HIDDEN)),
+    "vgg16": replace(BACKBONES["vgg16"], hidden=(HIDDEN, HIDDEN)),
+    "resnet18": replace(BACKBONES["resnet18"], trunk=partial(ResNet, BLOCKS)),
+    "resnet50": replace(BACKBONES["resnet50"], trunk=partial(ResNet, BLOCKS, bottleneck=True)),
+    "dinov2_small": replace(BACKBONES["dinov2_small"], trunk=partial(DINOv2, 128, 2)),
+}
+
+
+def seeded_tensors(shapes):
+    """A state dict whose values keep activations near unit scale."""
+    rng = np.random.default_rng(0)
+    tensors = {}
+    for name, shape in shapes.items():
+        noise = rng.random(shape, np.float32) - np.float32(0.5)
+        if name.endswith("weight") and len(shape) > 1:
+            noise *= (24 / np.prod(shape[1:])) ** 0.5
+        elif name.endswith(("weight", "running_var")):
+            noise += 1
+        tensors[name] = np.asarray(noise)
+    return tensors
+
+
+def seeded_images(height, width):
+    return np.random.default_rng(1).standard_normal((2, height, width, 3), np.float32)
+
+
+def flax_outputs(backbone, pretrained, images, dtype="float32"):
+    """What the checkpoint's own network gives: logits if it has a classifier, else features."""
+    x = jax.jit(backbone.trunk(dtype=dtype).apply)(pretrained.trunk, images)
+    for layer in pretrained.hidden:
+        x = nn.relu(x @ layer["kernel"] + layer["bias"])
+    if pretrained.classifier is not None:
+        x = x @ pretrained.classifier["kernel"] + pretrained.classifier["bias"]
+    return np.asarray(x)
+
+
+def relative_error(actual, expected):
+    """The largest difference, over the largest expected magnitude."""
+    return float(np.abs(actual - np.asarray(expected)).max() / np.abs(expected).max())
