@@ -1,0 +1,81 @@
+"""Data sets from class folders and flat folders."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from bum_jax.data.dataset import Dataset
+from bum_jax.data.labels import listing, natural_key
+from bum_jax.data.stores import FileStore
+from bum_jax.errors import UserError
+
+# HEIC is listed so that such photos are reported as unreadable instead of silently left out.
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
+    *(".ppm", ".pgm", ".pbm", ".avif", ".heic", ".heif"),
+)
+_SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"}
+_WRAPPERS = {"images", "image", "imgs", "img"}
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def read_folder(name: str, folder: Path) -> Dataset:
+    """Every image under `folder`. A subfolder is a class; images beside them have no label."""
+    root = folder.as_posix().rstrip("/") + "/"
+    paths = list(_walk(root, frozenset()))
+    if not paths:
+        raise UserError(
+            f"{name} holds no images. Put JPEG, PNG, WebP, BMP or TIFF files in it, "
+            "in one subfolder per class if they are labelled."
+        )
+    places = [path[len(root) :].rpartition("/")[0] for path in paths]
+    branches = {place: tuple(filter(None, place.split("/"))) for place in set(places)}
+    while _is_wrapped(set(branches.values())):
+        root += next(iter(branches.values()))[0] + "/"
+        branches = {place: branch[1:] for place, branch in branches.items()}
+    names = [branches[place][0] if branches[place] else None for place in places]
+    dataset = Dataset.of(name, FileStore(paths), names)
+    faults = tuple(_source_faults(name, root, set(branches.values())))
+    return replace(dataset, from_folder=True, source_faults=faults)
+
+
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
+
+
+def _walk(folder: str, ancestors: frozenset[Path]) -> Iterator[str]:
+    """Image paths in natural order. Links are followed, except back into an ancestor."""
+    real = Path(folder).resolve()
+    if real in ancestors:
+        return
+    for entry in sorted(_visible(folder), key=lambda entry: natural_key(entry.name)):
+        if entry.is_dir():
+            yield from _walk(f"{folder}{entry.name}/", ancestors | {real})
+        elif is_image_name(entry.name) and (entry.is_file() or entry.is_symlink()):
+            yield folder + entry.name
+
+
+def _is_wrapped(branches: set[tuple[str, ...]]) -> bool:
+    """Whether all images are under one subfolder that is a container rather than a class."""
+    tops = {branch[:1] for branch in branches}
+    if len(tops) > 1 or () in tops:
+        return False
+    below = [branch[1:] for branch in branches]
+    return tops.pop()[0].lower() in _WRAPPERS or all(
+        any(part.lower() not in _WRAPPERS for part in branch) for branch in below
+    )
+
+
+def _source_faults(name: str, root: str, branches: set[tuple[str, ...]]) -> Iterator[str]:
+    classes = sorted({branch[0] for branch in branches if branch})
+    if len(classes) > 1 and {c.lower() for c in classes} <= _SPLITS:
+        yield f"{name} holds splits ({listing(classes)}), not classes. Name one of them."
+    folders = [entry for entry in _visible(root) if entry.is_dir()]
+    if empty := sorted(e.name for e in folders if not _visible(e.path)):
+        yield f"{name} has empty class folders: {listing(empty)}. Add images or remove them."

@@ -1,0 +1,78 @@
+"""Class names: their order, their numbers, and matching them between data sets."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from bum_jax.errors import UserError
+
+NO_LABEL = -1
+MAX_LISTED = 20
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts "class2" before "class10"."""
+    parts = re.split(r"(\d{1,18})", name)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
+
+
+def encode(names: Sequence[str | None]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """(labels, classes in natural order) for one name per image; None is no label."""
+    composed = {name: _composed(name) for name in set(names) if name is not None}
+    classes = tuple(sorted(set(composed.values()), key=natural_key))
+    number = {name: i for i, name in enumerate(classes)}
+    labels = (NO_LABEL if name is None else number[composed[name]] for name in names)
+    return np.fromiter(labels, np.int32, len(names)), classes
+
+
+def match(
+    names: Sequence[str], classes: Sequence[str], numbering: Mapping[str, int]
+) -> dict[str, int]:
+    """The index in `classes` of each name that has one.
+
+    Args:
+        numbering: the numbers that a list file gave the names, for classes that are numbers.
+    """
+    index = {_composed(name): i for i, name in enumerate(classes)}
+    if len(index) < len(classes):
+        raise UserError(f"Class names must differ, but these repeat: {listing(classes)}.")
+    found = {name: index[_composed(name)] for name in names if _composed(name) in index}
+    if not found and numbering:
+        numbers = {name: str(numbering.get(name)) for name in names}
+        return {name: index[number] for name, number in numbers.items() if number in index}
+    # A spreadsheet saves the class "007" as 7.
+    padded = [name.lstrip("0") or "0" for name in classes]
+    for name in names:
+        if name not in found and name.isdecimal() and padded.count(name) == 1:
+            found[name] = padded.index(name)
+    return found
+
+
+def describe_unknown(unknown: Sequence[str], classes: Sequence[str]) -> str:
+    """Names the classes that `classes` lacks, each with its nearest neighbour there."""
+    by_case = {name.casefold(): name for name in classes}
+
+    def with_hint(name: str) -> str:
+        near = difflib.get_close_matches(name.casefold(), by_case, n=1, cutoff=0.75)
+        return f"{name!r} (did you mean {by_case[near[0]]!r}?)" if near else repr(name)
+
+    shown = [*map(with_hint, unknown[:MAX_LISTED]), *unknown[MAX_LISTED:]]
+    return (
+        f"has labelled classes that the model lacks: {listing(shown)}. Rename or remove them; "
+        f"the model's classes are {listing(classes)}."
+    )
+
+
+def listing(items: Iterable[str], separator: str = ", ") -> str:
+    """The first few items, and a count of the rest."""
+    items = list(items)
+    rest = [f"and {len(items) - MAX_LISTED} more"] if len(items) > MAX_LISTED else []
+    return separator.join(items[:MAX_LISTED] + rest)
+
+
+def _composed(name: str) -> str:
+    """macOS spells "é" in folder names as two code points, and keyboards as one."""
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,96 @@
+"""`open_data`: from anything that a user calls data to a `Dataset`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from bum_jax.data import arrays, folders, tables
+from bum_jax.data.catalog.names import is_catalog_name, open_catalog
+from bum_jax.data.dataset import Dataset
+from bum_jax.data.entries import from_entries
+from bum_jax.data.stores import ArrayStore, FileStore, PillowStore, Store
+from bum_jax.errors import UserError
+
+_IN_MEMORY = "array"
+
+
+def open_data(data: Any, *, labels: bool = True) -> Dataset:
+    """Opens images, decoding no file yet.
+
+    Args:
+        data: a path (class folders, a flat folder, a list file, a CSV, an `.npz`, one image), a
+            catalog name, `tfds:NAME:SPLIT`, a `Dataset`, an array of images, a list of paths, PIL
+            images or arrays, or a pair (images, labels).
+        labels: False leaves the labels out, so that nothing in them can cause an error.
+    """
+    if isinstance(data, Dataset):
+        dataset = data
+    elif isinstance(data, str | os.PathLike):
+        dataset = _open_spec(os.fspath(data), labels)
+    elif _is_pair(data):
+        dataset = _open_memory(data[0], data[1] if labels else None)
+    else:
+        dataset = _open_memory([data] if isinstance(data, Image.Image) else data, None)
+    if len(dataset) == 0:
+        raise UserError(f"{dataset.name} holds no images.")
+    return dataset if labels else dataset.without_labels()
+
+
+def _open_spec(spec: str, labels: bool) -> Dataset:
+    if not spec:
+        raise UserError("The data's name is empty. Give a path or a catalog name.")
+    path = Path(os.path.expanduser(spec))  # noqa: PTH111 (Path's raises on an unknown user)
+    try:
+        if path.is_dir():
+            return folders.read_folder(spec, path)
+        if not path.exists():
+            return open_catalog(spec)
+        if path.suffix.lower() in (".npz", ".npy"):
+            return arrays.read_array_file(spec, path, labels)
+        if folders.is_image_name(path.name):
+            return Dataset.of(spec, FileStore([str(path)]), [None])
+        return from_entries(spec, tables.read_entries(path), path.parent, _open_referenced)
+    except OSError as error:
+        raise UserError(f"Cannot read {spec}: {error}.") from error
+
+
+def _open_referenced(spec: str) -> Dataset | None:
+    """The data set that a row such as `x.npz#3` points into. Never a table, which could loop."""
+    if spec.lower().endswith((".npz", ".npy")) or is_catalog_name(spec):
+        return _open_spec(spec, labels=False)
+    return None
+
+
+def _is_pair(data: Any) -> bool:
+    """Tells (images, labels) from a sequence of two images."""
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        return False
+    images, labels = data
+    if isinstance(images, list | tuple):
+        return True
+    return getattr(images, "ndim", 0) >= 3 and getattr(labels, "ndim", 1) < 3
+
+
+def _open_memory(images: Any, labels: Any) -> Dataset:
+    if not isinstance(images, list | tuple):
+        if not hasattr(images, "__array__"):
+            raise UserError(
+                f"Cannot use a {type(images).__name__} as data. Give a path, a catalog name, an "
+                "array, a list of paths or PIL images, or (images, labels)."
+            )
+        return arrays.from_arrays(_IN_MEMORY, images, labels)
+    store: Store
+    if all(isinstance(image, str | os.PathLike) for image in images):
+        store = FileStore([os.fspath(image) for image in images])
+    elif all(isinstance(image, Image.Image) for image in images):
+        store = PillowStore(_IN_MEMORY, images)
+    elif all(hasattr(image, "shape") for image in images):
+        if len({(image.shape, image.dtype) for image in images}) == 1:
+            return arrays.from_arrays(_IN_MEMORY, images, labels)
+        each = [ArrayStore(_IN_MEMORY, arrays.image_array(_IN_MEMORY, [i])) for i in images]
+        store = PillowStore(_IN_MEMORY, [one.image(0, None) for one in each])
+    else:
+        raise UserError("A list of images must be all paths, all PIL images or all arrays.")
+    return Dataset.of(_IN_MEMORY, store, arrays.class_names(_IN_MEMORY, labels, len(images)))

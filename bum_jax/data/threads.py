@@ -1,0 +1,51 @@
+"""Work done in threads: ahead of a consumer, or across the cores."""
+
+import functools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORKERS = min(_CORES, 16)
+
+
+def prefetch(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
+) -> Iterator[Result]:
+    """`map(function, items)`, computed in one background thread at most `ahead` results early.
+
+    An exception is raised in its turn. Closing the iterator drops the work not yet begun.
+    """
+    pool = ThreadPoolExecutor(1, thread_name_prefix="bum-prefetch")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_range(function: Callable[[int], Result], count: int) -> list[Result]:
+    """`[function(i) for i in range(count)]` on every core. Pillow and hashlib release the GIL."""
+    step = min(max(1, count // (4 * _WORKERS)), 64)
+
+    def run(start: int) -> list[Result]:
+        return [function(i) for i in range(start, min(start + step, count))]
+
+    blocks = _pool(os.getpid()).map(run, range(0, count, step))
+    return [result for block in blocks for result in block]
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(_WORKERS, thread_name_prefix="bum-decode")
