@@ -1,9 +1,11 @@
 """From the rows of a list or CSV to a data set: finding the images and naming the classes."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from bum_jax.data.catalog.files import data_dir
 from bum_jax.data.dataset import Dataset
@@ -25,13 +27,13 @@ def from_entries(name: str, entries: Entries, folder: Path, open_set: Opener) ->
     store: Store = FileStore(_locate(name, written, folder))
     if any(references):
         store = MixedStore(list(_picks(name, references, store, folder, open_set)))
-    names = folder_names(entries) if entries.is_list else {}
+    names = _folder_names(entries) if entries.is_list else {}
     labels = [None if label is None else names.get(label, label) for label in entries.labels]
     numbering = {class_name: int(number) for number, class_name in names.items()}
     return replace(Dataset.of(name, store, labels), numbering=numbering)
 
 
-def folder_names(entries: Entries) -> dict[str, str]:
+def _folder_names(entries: Entries) -> dict[str, str]:
     """{label: parent folder} if labels are numbers that pair one to one with folders, else {}."""
     pairs = {
         (label, ["", *re.split(r"[/\\]+", path)][-2])
@@ -43,16 +45,30 @@ def folder_names(entries: Entries) -> dict[str, str]:
     return names if numbered and len(pairs) == len(names) == len(set(names.values())) else {}
 
 
+class _Reading(NamedTuple):
+    """One way to turn a listed path into a path that opens from the working directory."""
+
+    prefix: str
+    backslashes: bool = False  # written on Windows
+    cut: int = 0  # leading parts of an absolute path to drop
+
+    def __call__(self, path: str) -> str:
+        path = path.replace("\\", "/") if self.backslashes else path
+        path = path.split("/", self.cut)[-1]
+        is_absolute = path.startswith("/") or path[1:3] in (":/", ":\\")
+        return path if is_absolute else self.prefix + path
+
+
 def _locate(name: str, paths: list[str], folder: Path) -> list[str]:
-    """The paths as they open from the working directory. All start from the same folder."""
+    """The paths under the one reading that finds most of a sample of them."""
     if not paths:
         return []
-    probes = paths[:: -(-len(paths) // _PROBES)]
+    probes = paths[:: math.ceil(len(paths) / _PROBES)]
     best, most = None, 0
-    for rewrite in _readings(folder, probes[0]):
-        found = sum(_is_file(rewrite(path)) for path in probes)
+    for reading in _readings(folder, probes[0]):
+        found = sum(_is_file(reading(path)) for path in probes)
         if found > most:
-            best, most = rewrite, found
+            best, most = reading, found
         if most == len(probes):
             break
     if best is None:
@@ -64,25 +80,20 @@ def _locate(name: str, paths: list[str], folder: Path) -> list[str]:
     return [best(path) for path in paths]
 
 
-def _readings(folder: Path, example: str) -> Iterator[Callable[[str], str]]:
+def _readings(folder: Path, example: str) -> Iterator[_Reading]:
     """The ways to read a listed path, most literal first."""
     bases = [folder, Path(), folder / "images", folder / ".."]
     if (root := data_dir()) and root.is_dir():
         bases += [root, *sorted(child for child in root.iterdir() if child.is_dir())]
     prefixes = ["" if base == Path() else f"{base.as_posix()}/" for base in bases]
-    for prefix in prefixes:
-        yield lambda path, prefix=prefix: _join(prefix, path)  # type: ignore[misc]
-    for prefix in prefixes:
-        yield lambda path, prefix=prefix: _join(prefix, path.replace("\\", "/"))  # type: ignore[misc]
+    yield from (
+        _Reading(prefix, backslashes) for prefix in prefixes for backslashes in (False, True)
+    )
     # Published lists keep their author's absolute paths. Domain, class and file name must remain.
     if example.startswith("/"):
-        for cut in range(1, example.count("/") - 1):
-            for prefix in prefixes:
-                yield lambda path, p=prefix, cut=cut: p + path.split("/", cut)[-1]  # type: ignore[misc]
-
-
-def _join(prefix: str, path: str) -> str:
-    return path if path.startswith("/") or path[1:3] in (":/", ":\\") else prefix + path
+        kept = 4 if example.split("/")[-3:-2] == ["images"] else 3
+        cuts = range(1, example.count("/") + 2 - kept)
+        yield from (_Reading(prefix, cut=cut) for cut in cuts for prefix in prefixes)
 
 
 def _is_file(path: str) -> bool:

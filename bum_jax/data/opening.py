@@ -46,12 +46,13 @@ def _open_spec(spec: str, labels: bool) -> Dataset:
         if path.is_dir():
             return folders.read_folder(spec, path)
         if not path.exists():
-            return open_catalog(spec)
+            return open_catalog(spec, labels)
         if path.suffix.lower() in (".npz", ".npy"):
             return arrays.read_array_file(spec, path, labels)
         if folders.is_image_name(path.name):
             return Dataset.of(spec, FileStore([str(path)]), [None])
-        return from_entries(spec, tables.read_entries(path), path.parent, _open_referenced)
+        entries = tables.read_entries(path, labels)
+        return from_entries(spec, entries, path.parent, _open_referenced)
     except OSError as error:
         raise UserError(f"Cannot read {spec}: {error}.") from error
 

@@ -20,13 +20,14 @@ from bum_jax.errors import UserError
 Digits = tuple[np.ndarray, np.ndarray]  # uint8 images [N, H, W, C] and their digits [N]
 SPLITS = ("train", "test")
 
-_MNIST_MIRRORS = (
-    "https://storage.googleapis.com/cvdf-datasets/mnist/",
-    "https://ossci-datasets.s3.amazonaws.com/mnist/",
-)
-_USPS_MIRRORS = ("https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/",)
-_SVHN_MIRRORS = ("http://ufldl.stanford.edu/housenumbers/",)
-MIRRORS = {"mnist": _MNIST_MIRRORS, "usps": _USPS_MIRRORS, "svhn": _SVHN_MIRRORS}
+MIRRORS = {
+    "mnist": (
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+    ),
+    "usps": ("https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/multiclass/",),
+    "svhn": ("http://ufldl.stanford.edu/housenumbers/",),
+}
 CHECKSUMS = {
     ("mnist", "train"): {
         "train-images-idx3-ubyte.gz": "f68b3c2dcbeaaa9fbdd348bbdeb94873",
