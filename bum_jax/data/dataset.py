@@ -95,7 +95,7 @@ class Dataset:
 
         def measure(i: int) -> tuple[int, bool]:
             image = self.store.read(rows[i], None)
-            sample = np.atleast_3d(image.reduce(max(1, min(image.size) // 64)))
+            sample = np.atleast_3d(np.asarray(image.reduce(max(1, min(image.size) // 64))))
             return max(image.size), bool((sample != sample[..., :1]).any())
 
         sides, coloured = zip(*map_range(measure, len(rows)), strict=True)

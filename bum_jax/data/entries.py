@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -56,7 +57,12 @@ class _Reading(NamedTuple):
         path = path.replace("\\", "/") if self.backslashes else path
         path = path.split("/", self.cut)[-1]
         is_absolute = path.startswith("/") or path[1:3] in (":/", ":\\")
-        return path if is_absolute else self.prefix + path
+        start = "" if is_absolute else self.prefix
+        if path.isascii():
+            return start + path
+        # macOS spells "é" in file names as two code points, and keyboards as one.
+        spellings = (path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD")))
+        return start + next((s for s in spellings if _is_file(start + s)), path)
 
 
 def _locate(name: str, paths: list[str], folder: Path) -> list[str]:

@@ -141,13 +141,11 @@ def _layout_by_header(file: Path, heads: dict[str, list[list[str]]]) -> _Layout 
     """The widest row, above any image, that titles a path column."""
     layouts = []
     for separator, head in heads.items():
-        if not _named_as_table(file) and not any(map(_image_columns, head)):
-            continue  # a list's comment can look like a header
         for at, row in enumerate(itertools.takewhile(lambda row: not _image_columns(row), head)):
             titles = list(map(_title, row))
             named = [titles.index(title) for title in _PATH_TITLES if title in titles]
             below = head[at + 1] if at + 1 < len(head) else []
-            if named:
+            if named and (_named_as_table(file) or not row[0].startswith("#")):
                 path = next((c for c in named if c in _image_columns(below)), named[0])
                 layouts.append(_Layout(separator, at + 1, path, _label_columns(titles), titles))
     return max(layouts, key=lambda it: (len(it.labels), len(it.titles), it.start), default=None)

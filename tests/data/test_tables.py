@@ -106,6 +106,7 @@ def test_other_encodings_are_refused_with_the_fix(here):
 
 def test_where_paths_start(here, data_dir):
     assert read("set/dog/d.png 0")[0] == ["set/dog/d.png"]
+    assert read("dog/c,e\u0301.PNG 0", "set/list.txt")[0] == ["set/dog/c,é.PNG"]
     assert read("dog\\d.png 0") == (["set/dog/d.png"], ["dog"])
     assert read(f"{here}/set/dog/d.png 0")[0] == [f"{here}/set/dog/d.png"]
     write_pictures(here, "dog/d.png")

@@ -20,7 +20,7 @@ Examples = Iterator[tuple[int, dict[str, Any]]]
 tfds.core.utils.gcs_utils._is_gcs_disabled = True
 
 
-class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     VERSION = tfds.core.Version("1.0.0")
     catalog_name: ClassVar[str]
 
@@ -38,7 +38,7 @@ class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         )
 
 
-class _DigitBuilder(_Builder, skip_registration=True):
+class _DigitBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
     def _info(self) -> Any:
         digits = DIGIT_SETS[self.catalog_name]
         return self._describe(digits.credit, digits.shape, tfds.features.ClassLabel(num_classes=10))
@@ -53,7 +53,7 @@ class _DigitBuilder(_Builder, skip_registration=True):
             yield row, {"image": Image.fromarray(image.squeeze()), "label": int(digit)}
 
 
-class _PhotoBuilder(_Builder, skip_registration=True):
+class _PhotoBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
     """One config per domain, each with the single split `train`."""
 
     def _info(self) -> Any:
