@@ -1,5 +1,9 @@
-"""The one exception that means "fix your input", as opposed to a fault in the library."""
+"""Exceptions whose message is written for the user, as opposed to faults in the library."""
 
 
 class UserError(ValueError):
     """A mistake in data, configuration or usage. The message names the cause and the fix."""
+
+
+class RunError(RuntimeError):
+    """A run that could not go on. The message says why, and what was kept."""

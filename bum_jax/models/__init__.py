@@ -1,0 +1,1 @@
+"""Trunks, the stochastic head, the discriminator and pretrained weights."""

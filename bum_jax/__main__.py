@@ -1,0 +1,3 @@
+from bum_jax.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,27 @@
+"""The `bum` command. Results go to standard output; progress and errors to standard error."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from bum_jax.cli.arguments import parse
+from bum_jax.errors import RunError, UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0, 2 for a user's mistake, 1 for a run that could not go on, or 130 for Ctrl-C."""
+    try:
+        arguments = parse(sys.argv[1:] if argv is None else argv)
+        from bum_jax.cli import commands  # only now, so that --help does not wait for JAX
+
+        getattr(commands, arguments.command.replace("import", "import_"))(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, RunError, OSError) as error:
+        print(f"bum: {error}", file=sys.stderr)
+        wrong_path = FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError
+        return 2 if isinstance(error, (UserError, PermissionError, *wrong_path)) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,83 @@
+"""The command line's grammar. It imports nothing heavy."""
+
+import argparse
+from collections.abc import Sequence
+from typing import NoReturn
+
+from bum_jax import __version__
+from bum_jax.errors import UserError
+
+_DATA = (
+    "DATA is a folder of class folders or of images, a `path label` list, a CSV, an .npz, a "
+    "catalog name such as mnist:train or office31/amazon, or tfds:NAME:SPLIT."
+)
+_OVERRIDES = " Any setting can be given as --config.some.key=VALUE."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The arguments, with `--config.some.key=VALUE` collected in `overrides`."""
+    overrides, rest, words = {}, [], iter(argv)
+    for word in words:
+        if word.startswith("--config."):
+            name, equals, value = word.removeprefix("--config.").partition("=")
+            overrides[name] = value if equals else next(words, "")
+        else:
+            rest.append(word)
+    arguments = _parser().parse_args(rest or ["--help"])
+    if overrides and "config" not in arguments:
+        raise UserError(f"`bum {arguments.command}` takes no --config settings.")
+    arguments.overrides = overrides
+    return arguments
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="bum",
+        description="Adapt an image classifier to a new domain, and learn how far to trust it.",
+    )
+    parser.add_argument("--version", action="version", version=f"bum_jax {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str = "") -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+
+    demo = command("demo", "Watch both methods adapt printed digits to handwriting.")
+    demo.add_argument("--out", metavar="DIR", default="runs/demo", help="default: %(default)s")
+
+    train = command("train", "Train on a source, adapting to a target (BUM).", _DATA + _OVERRIDES)
+    train.add_argument("--source", metavar="DATA", help="labelled images")
+    train.add_argument("--backbone", metavar="NAME", help="lenet, resnet34, dinov2_small, ...")
+    _run_options(train)
+
+    adapt = command("adapt", "Adapt a model without its source data (UIDM).", _DATA + _OVERRIDES)
+    adapt.add_argument("model", metavar="MODEL")
+    _run_options(adapt)
+
+    predict = command("predict", "Write each image's label and uncertainty as CSV.", _DATA)
+    _model_and_data(predict)
+    predict.add_argument("--out", metavar="FILE.csv", help="default: standard output")
+
+    _model_and_data(command("evaluate", "Score a model on labelled images, as JSON.", _DATA))
+    return parser
+
+
+def _run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", metavar="DATA", help="images of the new domain; labels unused")
+    parser.add_argument("--labeled", metavar="DATA", help="a few labelled target images")
+    parser.add_argument("--out", metavar="RUN", required=True, help="the same command resumes it")
+    parser.add_argument("--method", metavar="NAME", help="bum, uidm, dann, source_only, ...")
+    parser.add_argument("--seed", metavar="N", type=int)
+    parser.add_argument("--steps", metavar="N", type=int)
+    parser.add_argument("--config", metavar="FILE.py", help="defines get_config()")
+
+
+def _model_and_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("--samples", metavar="T", type=int, default=12, help="dropout samples (12)")
+    parser.add_argument("--seed", metavar="N", type=int, default=0)

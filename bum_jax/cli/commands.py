@@ -1,0 +1,80 @@
+"""One function for each command: a thin layer over the Python interface."""
+
+import contextlib
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from bum_jax import api
+from bum_jax.atomic import atomically
+from bum_jax.config import make_config
+from bum_jax.data import check_images, open_data, write_csv
+from bum_jax.errors import UserError
+from bum_jax.model import Prediction, load
+from bum_jax.progress import progress_bar
+
+_MEASURES = ("confidence", "entropy", "variance", "mutual_information")
+
+
+def demo(arguments: Namespace) -> None:
+    from bum_jax.demo import run_demo
+
+    print(run_demo(Path(arguments.out)))
+
+
+def train(arguments: Namespace) -> None:
+    api.train(arguments.source, backbone=arguments.backbone, **_run_options(arguments))
+    print(Path(arguments.out) / "model")
+
+
+def adapt(arguments: Namespace) -> None:
+    api.adapt(arguments.model, **_run_options(arguments))
+    print(Path(arguments.out) / "model")
+
+
+def predict(arguments: Namespace) -> None:
+    model, dataset = load(arguments.model), open_data(arguments.data, labels=False)
+    check_images(dataset)  # before any row, so that a result is never silently partial
+    batches = model.stream(dataset, arguments.samples, arguments.seed)
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        with progress_bar("predict", len(dataset), "image") as bar:
+            for batch in batches:
+                yield from zip(batch.paths, batch.labels.tolist(), *_measures(batch), strict=True)
+                bar.update(len(batch))
+
+    with _output(arguments.out, arguments.data) as file:
+        write_csv(file, ("path", "label", *_MEASURES), rows())
+
+
+def evaluate(arguments: Namespace) -> None:
+    scores = api.evaluate(arguments.model, arguments.data, arguments.samples, arguments.seed)
+    print(json.dumps(scores, indent=2))
+
+
+def _run_options(arguments: Namespace) -> dict[str, Any]:
+    names = ("target", "labeled", "out", "method", "seed", "steps")
+    options = {name: getattr(arguments, name) for name in names}
+    return options | {"config": make_config(arguments.config, arguments.overrides)}
+
+
+def _measures(prediction: Prediction) -> list[list[float]]:
+    return [[float(f"{x:.7g}") for x in getattr(prediction, name).tolist()] for name in _MEASURES]
+
+
+@contextlib.contextmanager
+def _output(out: str | None, data: str) -> Iterator[TextIO]:
+    """Standard output, or a file that appears only once it is whole."""
+    if out is None:
+        yield sys.stdout
+        return
+    path = Path(out).expanduser()
+    if path.is_dir() or path.resolve() == Path(data).expanduser().resolve():
+        raise UserError(f"--out {out} is a folder or the data itself. Name a new CSV file.")
+    with contextlib.ExitStack() as stack:
+        if path.is_file() or not path.exists():  # a device or a pipe can't be replaced
+            path = stack.enter_context(atomically(path.resolve()))
+        yield stack.enter_context(path.open("w", encoding="utf-8", newline=""))

@@ -1,0 +1,100 @@
+"""Image augmentation, on the device."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+DRAWS = 20  # uniform numbers that one image's augmentation consumes
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The ranges of the random changes; the settings table describes each."""
+
+    scale: float = 0.0
+    stretch: float = 0.0
+    shear: float = 0.0
+    rotate: float = 0.0
+    shift: float = 0.0
+    flip: bool = False
+    colour: float = 0.0
+    invert: float = 0.0
+
+
+def _warp(image: Array, matrix: Array, offset: Array, size: int) -> Array:
+    """Samples [H, W, C] bilinearly on an affine grid about its centre; edges repeat outwards."""
+    side = len(image)
+    steps = jnp.arange(size) - (size - 1) / 2
+    rows, columns = (
+        jnp.clip(m[0] * steps[:, None] + m[1] * steps + o + (side - 1) / 2, 0, side - 1)
+        for m, o in zip(matrix, offset, strict=True)
+    )
+    top, left = (jnp.minimum(x.astype(jnp.int32), side - 2) for x in (rows, columns))
+    down, right = (rows - top)[..., None], (columns - left)[..., None]
+    pixels = image.reshape(side * side, -1)
+
+    def at(step: int) -> Array:
+        return pixels.at[top * side + left + step].get(mode="promise_in_bounds")
+
+    upper = at(0) * (1 - right) + at(1) * right
+    lower = at(side) * (1 - right) + at(side + 1) * right
+    return upper * (1 - down) + lower * down
+
+
+def _move(image: Array, draws: Array, size: int, settings: Augmentation) -> Array:
+    spare = len(image) - size
+    if not (settings.scale or settings.stretch or settings.shear or settings.rotate) and (
+        not settings.shift
+    ):  # a plain crop needs no interpolation
+        top, left = (draws[:2] * (spare + 1)).astype(jnp.int32)
+        return jax.lax.dynamic_slice(image, (top, left, 0), (size, size, image.shape[-1]))
+    signed = 2 * draws - 1
+    zoom, stretch = 1 + settings.scale * signed[2], 1 + settings.stretch * signed[3]
+    angle, shear = math.radians(settings.rotate) * signed[4], settings.shear * signed[5]
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
+    matrix = jnp.array([[cos, -sin], [(sin + shear) / stretch, cos / stretch]]) / zoom
+    return _warp(image, matrix, signed[:2] * (spare / 2 + settings.shift * size), size)
+
+
+def _recolour(image: Array, draws: Array, settings: Augmentation) -> Array:
+    channels = image.shape[-1]
+    if settings.invert:
+        image = jnp.where(draws[0] < settings.invert, 255 - image, image)
+    if settings.colour:  # each channel's black and white points move inwards
+        black, white = 255 * settings.colour * draws[1:7].reshape(2, 3)[:, :channels]
+        image = black + image * (1 - (black + white) / 255)
+    return image
+
+
+def augment(images: Array, draws: Array, size: int, settings: Augmentation) -> Array:
+    """Random [B, size, size, C] views, in 0..255, of [B, H, H, C] images.
+
+    Args:
+        draws: [B, DRAWS] uniform numbers. A view depends on its own row alone.
+    """
+
+    def one(image: Array, draws: Array) -> Array:
+        image = _move(image, draws[:6], size, settings).astype(jnp.float32)
+        if settings.flip:
+            image = jnp.where(draws[6] < 0.5, image[:, ::-1], image)
+        return _recolour(image, draws[7:], settings)
+
+    return jax.vmap(one)(images, draws)
+
+
+def fixed_view(images: Array, view: int, size: int, flip: bool) -> Array:
+    """The `view`-th of a fixed series of views, whose features can therefore be cached.
+
+    Counting from 1, they zoom in on the centre, then on each corner, and every other one is
+    mirrored if `flip` allows.
+    """
+    side = images.shape[1]
+    crop = round(size * 0.85 ** (1 + (view - 1) // 5))
+    corners = [(0.5, 0.5), (0, 0), (1, 1), (0, 1), (1, 0)]
+    top, left = (round(x * (side - crop)) for x in corners[(view - 1) % 5])
+    images = images[:, top : top + crop, left : left + crop].astype(jnp.float32)
+    images = jax.image.resize(images, (len(images), size, size, images.shape[-1]), "bilinear")
+    return images[:, :, ::-1] if flip and view % 2 else images

@@ -1,0 +1,1 @@
+"""Judging a model: metrics, label-free validation, plots and the report."""

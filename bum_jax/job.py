@@ -1,0 +1,189 @@
+"""One run from start to finish: data, defaults, stages and the saved model."""
+
+import dataclasses
+import hashlib
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import numpy as np
+from ml_collections import ConfigDict
+
+from bum_jax import recipes
+from bum_jax.config import describe, fill, flat_items, make_config
+from bum_jax.data import Dataset, Domains, draw_shots, open_data, prepare_domains, split
+from bum_jax.data.augment import Augmentation
+from bum_jax.errors import UserError
+from bum_jax.methods import METHODS, method_name
+from bum_jax.model import Model, load
+from bum_jax.models.network import CUSTOM
+from bum_jax.models.weights import Weights, only
+from bum_jax.progress import log
+from bum_jax.starting_point import adopt_architecture, new_model
+from bum_jax.training.devices import Devices
+from bum_jax.training.loop import Loop
+from bum_jax.training.plan import plan_stages
+from bum_jax.training.pools import Features, Images
+from bum_jax.training.run_folder import Run, read_metrics
+
+
+class Result(NamedTuple):
+    model: Model
+    before: Model | None  # the model before adaptation, if there was one
+    history: list[dict[str, Any]]  # the lines of metrics.jsonl
+    config: ConfigDict  # resolved
+
+
+def run_job(
+    config: ConfigDict,
+    out: str | Path | None = None,
+    start: Model | None = None,
+    trunk: nn.Module | None = None,
+) -> Result:
+    """Trains a new model or, given `start`, adapts that one without source data.
+
+    Args:
+        out: the run folder. With None nothing is saved.
+        trunk: the user's own Flax module, for a new model.
+    """
+    config = make_config(config, {"model.backbone": None if trunk is None else CUSTOM})
+    devices = Devices.available(config.devices)
+    run = Run(out, writes=devices.host == 0)
+    if start is not None:
+        config.data.source = None
+        adopt_architecture(config, start)
+    _settle_method(config, adapting=start is not None)
+    domains = _open_domains(config, start)
+
+    chosen = [n for n, value in flat_items(config) if value is None and n.split(".")[0] != "data"]
+    chosen += ["data.validation"] * (config.data.validation is None)
+    fill(config, run.earlier_choices)
+    recipes.resolve(config, domains)
+    model = start or new_model(config, domains, trunk)
+    datasets = _datasets(config, domains)
+
+    inputs = _fingerprints(domains, model, start is not None or bool(config.model.weights))
+    with run.claim(
+        {"settings": describe(config), "chosen": chosen, "inputs": inputs if out else {}}
+    ):
+        if run.path and run.finished:
+            log.info("%s is already finished.", run.path)
+            custom, earlier = model.network.custom_trunk, run.path / "before"
+            before = load(earlier, custom) if earlier.exists() else None
+            return Result(load(run.path, custom), before, read_metrics(run.path), config)
+        _announce(config, datasets, devices)
+        model, before = _fit(config, model, start is not None, datasets, devices, run)
+        if run.output:
+            shutil.rmtree(run.output / "before", ignore_errors=True)
+            if before:
+                before.save(run.output / "before")
+            model.save(run.output / "model")  # last, since it marks the run as finished
+            log.info("Saved the model in %s.", run.output / "model")
+    return Result(model, before, run.history, config)
+
+
+def make_regime(config: ConfigDict, model: Model, devices: Devices) -> Images:
+    """How the resolved `config` turns data sets into the network's inputs."""
+    network = model.network.with_precision(config.model.precision)
+    settings = config.augment.to_dict()
+    views = settings.pop("views")
+    if config.model.frozen:
+        return Features(network, Augmentation(**settings), model.weights, views, devices)
+    return Images(network, Augmentation(**settings))
+
+
+def _fit(
+    config: ConfigDict,
+    model: Model,
+    trained: bool,
+    datasets: dict[str, Dataset],
+    devices: Devices,
+    run: Run,
+) -> tuple[Model, Model | None]:
+    regime = make_regime(config, model, devices)
+    weights = only(model.weights, "head") if regime.frozen else model.weights
+    sizes = {
+        name: len(datasets[name]) for name in ("source", "target", "labeled") if name in datasets
+    }
+    stages = plan_stages(config, regime.network, weights, sizes, devices)
+    drawn = {stream.pool for stage in stages for stream in stage.learner.method.streams.values()}
+    used = drawn | {"validation", "monitor"}
+    pools = {name: regime.pool(dataset) for name, dataset in datasets.items() if name in used}
+    final, before = Loop(config, regime, pools, devices, run).fit(stages, weights, trained)
+
+    def with_weights(new: Weights) -> Model:
+        return dataclasses.replace(model, weights=model.weights | new)
+
+    return with_weights(final), with_weights(before) if before else None
+
+
+def _settle_method(config: ConfigDict, adapting: bool) -> None:
+    has_target = config.data.target is not None
+    default = "uidm" if adapting else "bum" if has_target else "source_only"
+    name = config.method = method_name(config.method or default)
+    needs = METHODS[name].needs
+    if adapting and needs != "target":
+        source_free = ", ".join(n for n, entry in METHODS.items() if entry.needs == "target")
+        raise UserError(
+            f"{name} needs source data, which adapt never sees. Use train, or one of {source_free}."
+        )
+    if not adapting and config.data.source is None:
+        raise UserError("No source data was given. Pass --source, or set data.source.")
+    if needs != "source" and not has_target:
+        raise UserError(f"{name} needs target images. Pass --target, or set data.target.")
+    if adapting:
+        config.stages.pretrain = 0.0
+    elif needs == "target" and config.stages.pretrain == 0:
+        raise UserError(
+            f"{name} adapts a trained model. Set stages.pretrain above 0, or use adapt."
+        )
+
+
+def _open_domains(config: ConfigDict, start: Model | None) -> Domains:
+    data = config.data
+    target, labeled = data.target, data.labeled
+    if data.shots:
+        if labeled is not None or target is None:
+            raise UserError(
+                "data.shots draws the labelled images from the target. Give a target and no --labeled."
+            )
+        labeled, target = draw_shots(open_data(target), data.shots, config.seed)
+    return prepare_domains(data.source, target, labeled, classes=start.classes if start else None)
+
+
+def _datasets(config: ConfigDict, domains: Domains) -> dict[str, Dataset]:
+    datasets = {"source": domains.source, "target": domains.target, "labeled": domains.labeled}
+    if domains.source is not None and config.data.validation:
+        parts = split(domains.source, config.data.validation, config.seed)
+        datasets["source"], datasets["validation"] = parts
+    if config.data.monitor is not None:
+        datasets["monitor"] = prepare_domains(
+            labeled=config.data.monitor, classes=domains.classes
+        ).labeled
+    return {name: data for name, data in datasets.items() if data is not None and len(data)}
+
+
+def _fingerprints(domains: Domains, model: Model, weights_given: bool) -> dict[str, str]:
+    """Digests of the run's inputs, so that a run is never resumed on other ones."""
+    parts = {
+        f"{role} data": [*data.digests(), data.labels.tobytes(), repr(data.classes).encode()]
+        for role, data in zip(("source", "target", "labeled"), domains[:3], strict=True)
+        if data is not None
+    }
+    if weights_given:
+        parts["starting model"] = [
+            np.asarray(w).tobytes() for _, w in sorted(model.weights.items())
+        ]
+    return {name: hashlib.sha256(b"".join(part)).hexdigest() for name, part in parts.items()}
+
+
+def _announce(config: ConfigDict, datasets: dict[str, Dataset], devices: Devices) -> None:
+    model = config.model
+    regime = "frozen, features cached" if model.frozen else "all layers training"
+    counts = ", ".join(f"{len(data):,} {name}" for name, data in datasets.items())
+    log.info(
+        "%s on %s (%s, %d px, %s), %d device%s. Images: %s.",
+        *(config.method, model.backbone, regime, model.image_size, model.precision),
+        *(devices.count, "s" * (devices.count > 1), counts),
+    )

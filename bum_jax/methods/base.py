@@ -1,0 +1,138 @@
+"""What a method is made of: the batches it draws and the loss terms it sums."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import numpy as np
+from jax import Array
+
+from bum_jax.errors import UserError
+from bum_jax.losses.schedules import Schedule, constant
+
+
+class Examples(NamedTuple):
+    """One batch. Inputs are images, or a frozen trunk's features."""
+
+    inputs: Array
+    labels: Array | None = None  # [B] classes or [B, K] probabilities
+
+
+class Forward(NamedTuple):
+    """What the network made of one batch."""
+
+    features: Array  # [B, D], the classifier's input
+    logits: Array  # [T, B, K]; T is 1 in methods that train on a single dropout sample
+    labels: Array | None
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """All that a loss term can read. Batches are whole, however many devices there are."""
+
+    batches: Mapping[str, Forward]
+    progress: Array  # from 0 to 1 over the stage
+    key: Array
+    discriminate: Callable[[Array], Array]  # the method's adversary
+    classify: Callable[[Array, Array, int], Array]  # (features, key, T) to [T, B, K] logits
+    extras: Any = None  # from the method's `compose`
+
+    def __getitem__(self, name: str) -> Forward:
+        if name not in self.batches:
+            raise UserError(
+                f"it reads the {name} batch, and this method draws only {', '.join(self.batches)}"
+            )
+        return self.batches[name]
+
+    @property
+    def source(self) -> Forward:
+        return self["source"]
+
+    @property
+    def target(self) -> Forward:
+        return self["target"]
+
+    @property
+    def labeled(self) -> Forward:
+        return self["labeled"]
+
+
+class Term(NamedTuple):
+    """weight × schedule(progress) × the mean of `fn`, which gives a scalar or [B] values.
+
+    Every term is logged by name, so one of weight 0 is simply a metric.
+    """
+
+    fn: Callable[[Outputs], Array]
+    weight: float = 1.0
+    schedule: Schedule = constant
+
+
+class Stream(NamedTuple):
+    """Where one batch of each step comes from."""
+
+    pool: str  # "source", "target" or "labeled"
+    size: int
+    augment: bool = True
+
+
+class Choice(NamedTuple):
+    """Narrows a stream to some of its pool, and labels it, for one round."""
+
+    allowed: np.ndarray  # [N] booleans; all false means all
+    labels: np.ndarray | None = None  # [N] or [N, K]
+
+
+class Survey(NamedTuple):
+    """The current model's view of a whole pool."""
+
+    features: np.ndarray  # [N, D]
+    probabilities: np.ndarray  # [N, K], the mean over views and dropout samples
+
+
+class Round(NamedTuple):
+    """What a method's `refresh` can ask between rounds."""
+
+    survey: Callable[..., Survey]  # (pool, samples, views); 0 views is the unchanged image
+    progress: float
+    labels: np.ndarray | None  # of the labelled target images
+
+
+class Adversary(NamedTuple):
+    """A network that trains beside the model and is then discarded."""
+
+    module: nn.Module
+    inputs: int  # width
+
+
+class Problem(NamedTuple):
+    """What a method may know about its data."""
+
+    classes: int
+    features: int  # width of the classifier's input
+    sizes: Mapping[str, int]  # images in each pool that it has
+    parameters: tuple[str, ...]  # names of the weights that could train
+
+
+Batch = dict[str, Examples]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A training method. `step.init` and `step.make_step` turn it into pure functions."""
+
+    streams: Mapping[str, Stream]
+    terms: Mapping[str, Term]
+    samples: int = 1
+    adversary: Adversary | None = None
+    trains: Callable[[str], bool] = lambda _: True  # by weight name
+    # Turns the drawn batches into the ones that the network sees, with extras for the terms.
+    compose: Callable[[Array, Batch], tuple[Batch, Any]] | None = None
+    refresh: Callable[[Round], dict[str, Choice]] | None = None
+    # Batches that go through the weights that the stage started from, in inference mode.
+    anchored: frozenset[str] = field(default_factory=frozenset)
+
+    def with_terms(self, **terms: Term) -> "Method":
+        return dataclasses.replace(self, terms={**self.terms, **terms})

@@ -1,0 +1,138 @@
+"""A trained classifier that says how sure it is."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+
+from bum_jax import model_folder
+from bum_jax.config import checked
+from bum_jax.data import Dataset, open_data
+from bum_jax.errors import UserError
+from bum_jax.models.network import CUSTOM, Network
+from bum_jax.models.weights import Weights
+from bum_jax.settings import SAMPLES, SEED
+from bum_jax.training import inference
+from bum_jax.training.devices import Devices
+from bum_jax.uncertainty import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One row for each image, in the data's order. Entropies are in nats."""
+
+    classes: tuple[str, ...]
+    probabilities: np.ndarray  # [N, K], the mean over dropout samples
+    entropy: np.ndarray
+    variance: np.ndarray
+    mutual_information: np.ndarray
+    data: Dataset = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self.data.paths
+
+    @property
+    def indices(self) -> np.ndarray:
+        """The predicted classes, as positions in `classes`."""
+        return self.probabilities.argmax(1)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The predicted classes' names."""
+        return np.array(self.classes)[self.indices]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.probabilities.max(1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Weights, architecture, preprocessing and class names. `bum_jax.load` opens one."""
+
+    network: Network
+    weights: Weights
+    classes: tuple[str, ...]
+    temperature: float = 1.0  # divides the logits, to calibrate confidence
+
+    def __repr__(self) -> str:
+        return f"Model({self.network.architecture.backbone}, {len(self.classes)} classes)"
+
+    def predict(self, data: Any, samples: int = 12, seed: int = 0) -> Prediction:
+        """Classifies images with MC dropout.
+
+        The seed picks `samples` networks, which all images share. An image's result therefore
+        does not depend on the other images, their order or the number of devices.
+
+        Args:
+            data: anything that `open_data` takes: a path, a catalog name, an array, ...
+        """
+        dataset = open_data(data, labels=False)
+        summary = inference.concatenate(self._summaries(dataset, samples, seed))
+        return Prediction(self.classes, *summary, data=dataset)
+
+    def stream(self, data: Any, samples: int = 12, seed: int = 0) -> Iterator[Prediction]:
+        """`predict`, a batch at a time, in memory that does not grow with the data."""
+        dataset = open_data(data, labels=False)
+        summaries = self._summaries(dataset, samples, seed)
+
+        def batches(start: int = 0) -> Iterator[Prediction]:
+            for summary in summaries:
+                rows = np.arange(start, start + len(summary.entropy))
+                yield Prediction(self.classes, *summary, data=dataset.subset(rows))
+                start += len(rows)
+
+        return batches()
+
+    def save(self, path: str | Path) -> None:
+        """Writes a self-contained MODEL folder."""
+        parts = self.network.architecture, self.weights, self.classes, self.temperature
+        model_folder.write(Path(path).expanduser(), *parts)
+
+    def _summaries(self, dataset: Dataset, samples: int, seed: int) -> Iterator[Any]:
+        samples, seed = checked("samples", samples, SAMPLES), checked("seed", seed, SEED)
+        devices, weights = self._placed
+        compiled = inference.compiled_predict(self.network, samples, devices)
+        common = np.int32(seed), np.float32(self.temperature)
+        image_format = inference.image_format(self.network)
+
+        def fetch(rows: np.ndarray) -> np.ndarray:
+            images = dataset.load(rows.ravel(), image_format)
+            return images.reshape(*rows.shape, *images.shape[1:])
+
+        def run(images: np.ndarray, _: np.ndarray) -> Summary:
+            return compiled(weights, images, common)
+
+        limit = inference.batch_limit(self.network, samples)
+        return inference.map_batches(run, fetch, np.arange(len(dataset)), limit, devices)
+
+    @functools.cached_property
+    def _placed(self) -> tuple[Devices, Weights]:
+        devices = Devices.available(all_hosts=False)
+        return devices, devices.replicate(self.weights)
+
+
+def load(path: str | Path, trunk: nn.Module | None = None) -> Model:
+    """Opens a MODEL folder, or the model of a finished run.
+
+    Args:
+        trunk: for a model trained on your own Flax module, that module; a MODEL holds no code.
+    """
+    architecture, weights, classes, temperature = model_folder.read(Path(path).expanduser())
+    if architecture.backbone == CUSTOM and trunk is None:
+        raise UserError(
+            f"{path} was trained on a custom trunk, whose code it does not hold. "
+            "Open it in Python with bum_jax.load(path, trunk=your_module)."
+        )
+    if architecture.backbone != CUSTOM and trunk is not None:
+        raise UserError(f"{path} has the {architecture.backbone} trunk. Leave trunk out.")
+    trunk = None if trunk is None else trunk.clone()
+    return Model(Network(architecture, custom_trunk=trunk), weights, classes, temperature)

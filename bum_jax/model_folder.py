@@ -1,0 +1,72 @@
+"""The MODEL format: `model.json` and `weights.safetensors`. Reading it runs no code from it."""
+
+import dataclasses
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import numpy as safetensors
+
+from bum_jax.atomic import atomically
+from bum_jax.errors import UserError
+from bum_jax.models.network import Architecture
+from bum_jax.models.weights import Weights
+
+FORMAT_VERSION = 1
+
+
+def write(
+    path: Path,
+    architecture: Architecture,
+    weights: Weights,
+    classes: tuple[str, ...],
+    temperature: float,
+) -> None:
+    if path.is_file() or any(path.glob("*")):
+        raise UserError(f"{path} already exists. Choose a new folder for the model.")
+    tensors = safetensors.save({name: np.ascontiguousarray(w) for name, w in weights.items()})
+    description = {
+        "format_version": FORMAT_VERSION,
+        "classes": classes,
+        "architecture": dataclasses.asdict(architecture),
+        "temperature": temperature,
+        "weights_crc32": zlib.crc32(tensors),
+    }
+    with atomically(path) as folder:
+        folder.mkdir()
+        (folder / "weights.safetensors").write_bytes(tensors)
+        (folder / "model.json").write_text(json.dumps(description, indent=2) + "\n")
+
+
+def read(path: Path) -> tuple[Architecture, Weights, tuple[str, ...], float]:
+    """What `write` was given. `path` is a MODEL, or a finished run."""
+    if (path / "model" / "model.json").is_file():
+        path /= "model"
+    if not (path / "model.json").is_file():
+        if (path / "metrics.jsonl").exists() or (path.parent / "metrics.jsonl").exists():
+            raise UserError(f"{path} has no model yet. Run its command again to finish it.")
+        raise UserError(f"{path} is not a model folder. Give the RUN/model that training wrote.")
+    try:
+        description = json.loads((path / "model.json").read_text("utf-8"))
+        if description["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{path} is a model of format version {description['format_version']}, and this "
+                f"bum_jax reads up to version {FORMAT_VERSION}. Upgrade bum_jax."
+            )
+        tensors = (path / "weights.safetensors").read_bytes()
+        if zlib.crc32(tensors) != description["weights_crc32"]:
+            raise ValueError("weights.safetensors does not match its checksum")
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in description["architecture"].items()
+        }
+        architecture, classes = Architecture(**fields), tuple(description["classes"])
+        if len(set(classes)) != architecture.classes or len(classes) != architecture.classes:
+            raise ValueError(f"it needs {architecture.classes} distinct class names")
+        return architecture, safetensors.load(tensors), classes, float(description["temperature"])
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"The model {path} is damaged: {error}. Copy it again.") from error

@@ -1,0 +1,128 @@
+"""Trunk → head → classifier, as pure functions of flat weights."""
+
+import dataclasses
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bum_jax.models.backbones import get_backbone
+from bum_jax.models.head import Head, unit_length
+from bum_jax.models.share import Share
+from bum_jax.models.weights import Weights, flatten, variables_of
+from bum_jax.uncertainty import mc_samples
+
+CUSTOM = "custom"  # the backbone name of a user's own trunk
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Everything about a model but its weights and class names."""
+
+    backbone: str
+    classes: int
+    resize: int  # images are resized to this square,
+    image_size: int  # of which the network sees this central crop
+    mean: tuple[float, ...]  # per channel, of pixels in 0..1
+    std: tuple[float, ...]
+    hidden: tuple[int, ...] = ()
+    bottleneck: int = 0
+    batch_norm: bool = False
+    dropout: float = 0.5
+    input_dropout: bool = False
+    classifier: str = "linear"
+    normalize_features: bool = False
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+
+class Samples(NamedTuple):
+    """What a network makes of a batch."""
+
+    features: Array  # [B, D], the classifier's input in the first sample
+    logits: Array  # [T, B, K]
+
+
+@dataclass(frozen=True)
+class Network:
+    """An architecture that can be run. Passing a `share` means training mode."""
+
+    architecture: Architecture
+    precision: str = "float32"
+    custom_trunk: nn.Module | None = None
+
+    @functools.cached_property
+    def trunk(self) -> nn.Module:
+        if self.custom_trunk is not None:
+            return self.custom_trunk
+        return get_backbone(self.architecture.backbone).trunk(dtype=jnp.dtype(self.precision))
+
+    @functools.cached_property
+    def head(self) -> Head:
+        a = self.architecture
+        cosine = a.classifier == "cosine"
+        return Head(
+            a.classes, a.hidden, a.bottleneck, a.batch_norm, a.dropout, a.input_dropout, cosine
+        )
+
+    def with_precision(self, precision: str) -> "Network":
+        return dataclasses.replace(self, precision=precision)
+
+    def init(self, key: Array, trunk: Weights | None = None) -> Weights:
+        """Random weights, around `trunk` if there is one."""
+        a = self.architecture
+        trunk_key, head_key = jax.random.split(key)
+        images = jnp.zeros((1, a.image_size, a.image_size, a.channels))
+        if trunk is None:
+            trunk = flatten("trunk", jax.jit(self.trunk.init)(trunk_key, images))
+        width = jax.eval_shape(self.embed, trunk, images)[0].shape[-1]
+        head = jax.jit(self.head.init)(head_key, jnp.zeros((1, width)), head_key)
+        return trunk | flatten("head", head)
+
+    def crop(self, images: Array) -> Array:
+        """The centre of [B, H, H, C] images that the trunk sees."""
+        size = self.architecture.image_size
+        margin = (images.shape[1] - size) // 2
+        return images[:, margin : margin + size, margin : margin + size]
+
+    def embed(
+        self, weights: Weights, images: Array, share: Share | None = None
+    ) -> tuple[Array, Weights]:
+        """The trunk's [B, D] features of pixels in 0..255, and any updated statistics."""
+        a = self.architecture
+        x = (self.crop(images) / 255 - jnp.array(a.mean)) / jnp.array(a.std)
+        variables = variables_of("trunk", weights)
+        if self.custom_trunk is not None:
+            return jnp.reshape(self.trunk.apply(variables, x), (len(x), -1)), {}  # type: ignore[arg-type]
+        features, statistics = self.trunk.apply(
+            variables, x, share.mean if share else None, mutable=["batch_stats"]
+        )
+        return features, flatten("trunk", statistics) if share else {}
+
+    def sample(
+        self, weights: Weights, features: Array, key: Array, count: int, share: Share | None = None
+    ) -> tuple[Samples, Weights]:
+        """`count` dropout samples of the head on the trunk's features, and updated statistics."""
+        if self.architecture.normalize_features:
+            features = unit_length(features) * math.sqrt(features.shape[-1])
+        variables = variables_of("head", weights)
+        (features, logits), statistics = mc_samples(
+            lambda key: self.head.apply(variables, features, key, share, mutable=["batch_stats"]),
+            key,
+            count,
+        )
+        statistics = jax.tree.map(lambda x: x.mean(0), statistics) if share else {}
+        return Samples(features[0], logits), flatten("head", statistics)
+
+    def classify(self, weights: Weights, features: Array, key: Array, count: int) -> Array:
+        """[T, B, K] training-mode samples of the classifier alone."""
+        variables, share = variables_of("head", weights), Share(len(features))
+        classify = functools.partial(self.head.apply, variables, features, method="classify")
+        return jnp.asarray(mc_samples(lambda key: classify(key, share), key, count))

@@ -1,0 +1,32 @@
+"""Messages and progress bars, on standard error. Raise the "bum_jax" logger's level for quiet."""
+
+import logging
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+log = logging.getLogger("bum_jax")
+log.addHandler(_AboveBars())
+log.propagate = False
+if log.level == logging.NOTSET:
+    log.setLevel(logging.INFO)
+
+
+def progress_bar(title: str, total: int, unit: str, **options: Any) -> tqdm:
+    """A bar with the time left. It stays hidden for quick jobs, and is sparing in a log file."""
+    return tqdm(
+        desc=title,
+        total=total,
+        unit=unit,
+        delay=1,
+        mininterval=0.2 if sys.stderr.isatty() else 10,
+        disable=not log.isEnabledFor(logging.INFO),
+        **options,
+    )

@@ -1,0 +1,82 @@
+"""The network and weights that a run starts from."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+from ml_collections import ConfigDict
+
+from bum_jax.data import Domains
+from bum_jax.errors import UserError
+from bum_jax.model import Model
+from bum_jax.models.backbones import BACKBONES, backbone_name
+from bum_jax.models.network import CUSTOM, Architecture, Network
+from bum_jax.models.pretrained import load_pretrained
+from bum_jax.models.weights import Weights, flatten
+from bum_jax.recipes import typical_image
+
+# The fields of an architecture that are also settings under `model`.
+_SETTINGS = [
+    f.name for f in dataclasses.fields(Architecture) if f.name not in ("classes", "mean", "std")
+]
+
+
+def adopt_architecture(config: ConfigDict, model: Model) -> None:
+    """Makes `config.model` describe `model`, refusing settings that contradict it."""
+    if config.model.backbone not in (None, CUSTOM):
+        config.model.backbone = backbone_name(config.model.backbone)
+    for name in _SETTINGS:
+        asked, actual = config.model[name], getattr(model.network.architecture, name)
+        if asked not in (None, actual):
+            raise UserError(
+                f"model.{name} is set to {asked!r}, but the model has {actual!r}, and adapting "
+                "keeps its architecture. Leave that setting out."
+            )
+        config.model[name] = actual
+
+
+def new_model(config: ConfigDict, domains: Domains, trunk: nn.Module | None) -> Model:
+    """An untrained head on a random or pretrained trunk; a bound `trunk` keeps its variables."""
+    settings = config.model
+    if settings.resize < settings.image_size:
+        raise UserError(
+            f"model.resize ({settings.resize}) is below model.image_size ({settings.image_size}). "
+            "Raise it, or leave it out."
+        )
+    given: Weights | None = None
+    dense: Weights = {}
+    if trunk is not None:
+        mean = std = (0.5,) * typical_image(domains)[1]
+        if trunk.scope is not None:
+            trunk, variables = trunk.unbind()
+            given = flatten("trunk", variables)
+    elif settings.backbone == CUSTOM:
+        raise UserError("A custom backbone is a Flax module: bum_jax.train(backbone=module).")
+    else:
+        backbone = BACKBONES[settings.backbone]
+        mean, std = backbone.mean, backbone.std
+        if backbone.pretrained or settings.weights:
+            pretrained = load_pretrained(settings.backbone, settings.weights)
+            given, dense = flatten("trunk", pretrained.trunk), dense_layers(pretrained.hidden)
+            if dense and settings.hidden != backbone.hidden:
+                raise UserError(
+                    f"{settings.backbone}'s pretrained dense layers have widths {backbone.hidden}. "
+                    "Leave model.hidden out."
+                )
+    fields = {name: settings[name] for name in _SETTINGS}
+    architecture = Architecture(classes=len(domains.classes), mean=mean, std=std, **fields)
+    network = Network(architecture, custom_trunk=trunk)
+    try:
+        weights = network.init(jax.random.key(config.seed), given)
+    except (TypeError, ValueError, ZeroDivisionError) as error:
+        raise UserError(
+            f"The {settings.backbone} trunk can't take {settings.image_size}-pixel images with "
+            f"{len(mean)} channels: {error}. Change model.image_size."
+        ) from error
+    return Model(network, jax.device_get(weights) | dense, domains.classes)
+
+
+def dense_layers(layers: list[Any]) -> Weights:
+    """Pretrained fc6 and fc7 under the head's names."""
+    return flatten("head", {"params": {f"dense_{i}": layer for i, layer in enumerate(layers)}})

@@ -1,0 +1,1 @@
+"""The one loop, and what it needs: devices, data pools, checkpoints and the run folder."""

@@ -1,0 +1,65 @@
+"""A frozen trunk's features, computed once and kept on disk by the images' content."""
+
+import contextlib
+import hashlib
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bum_jax.cache import cache_dir
+from bum_jax.errors import UserError
+from bum_jax.progress import log
+
+
+class FeatureCache:
+    """Feature vectors by key. SQLite makes it safe against kills and concurrent runs.
+
+    Args:
+        recipe: everything besides the key that the features depend on.
+    """
+
+    def __init__(self, recipe: bytes) -> None:
+        self.path: Path = cache_dir("features") / f"{hashlib.sha256(recipe).hexdigest()[:32]}.db"
+
+    def read(self, keys: Sequence[bytes]) -> list[np.ndarray | None]:
+        """Each key's vector, or None where it is missing or damaged."""
+        query = "SELECT vector, checksum FROM features WHERE key = ?"
+        rows = self._run(lambda db: [db.execute(query, (key,)).fetchone() for key in keys])
+        return [
+            np.frombuffer(row[0], np.float32)
+            if row and isinstance(row[0], bytes) and zlib.crc32(key + row[0]) == row[1]
+            else None
+            for key, row in zip(keys, rows, strict=True)
+        ]
+
+    def write(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
+        blobs = [vector.tobytes() for vector in vectors.astype(np.float32)]
+        rows = [(k, blob, zlib.crc32(k + blob)) for k, blob in zip(keys, blobs, strict=True)]
+        self._run(lambda db: list(db.executemany("REPLACE INTO features VALUES (?, ?, ?)", rows)))
+
+    def _run(self, action: Callable[[sqlite3.Connection], list]) -> list:
+        try:
+            with self._open() as db:
+                return action(db)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise UserError(
+                    f"Could not use the feature cache {self.path}: {error}. "
+                    "Free some space there, or set BUM_CACHE_DIR to another folder."
+                ) from error
+        log.warning("The feature cache %s is damaged; computing the features again.", self.path)
+        self.path.unlink(missing_ok=True)
+        with self._open() as db:
+            return action(db)
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(self.path, timeout=600)) as db, db:
+            db.execute(
+                "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, vector, checksum)"
+            )
+            yield db

@@ -1,0 +1,197 @@
+"""The one training loop: stages, made of rounds, made of compiled chunks of steps."""
+
+import functools
+import itertools
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from bum_jax.data import prefetch
+from bum_jax.errors import RunError
+from bum_jax.methods.base import Round
+from bum_jax.methods.step import Learner, Metrics
+from bum_jax.models.weights import Weights, only
+from bum_jax.progress import log, progress_bar
+from bum_jax.training.devices import Devices
+from bum_jax.training.feeder import Feeder
+from bum_jax.training.pools import Images, Pool
+from bum_jax.training.run_folder import Run
+from bum_jax.training.signals import deferred_signals
+from bum_jax.training.snapshot import Snapshot
+from bum_jax.training.survey import Surveyor
+
+
+class Stage(NamedTuple):
+    name: str
+    learner: Learner
+    steps: int
+    rounds: int
+    adapts: bool  # as opposed to training on the source alone
+
+
+class Loop:
+    """Trains through the stages, keeping `run` up to date and resuming from it."""
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        regime: Images,
+        pools: Mapping[str, Pool],
+        devices: Devices,
+        run: Run,
+    ) -> None:
+        self.config, self.regime, self.pools = config, regime, pools
+        self.devices, self.run = devices, run
+        self.survey = Surveyor(regime, devices)
+        self._started = self._saved_at = time.monotonic()
+        self._saved_step = 0
+        self._unlogged: list[tuple[Metrics, int]] = []
+
+    def fit(self, stages: Sequence[Stage], weights: Weights, trained: bool) -> tuple[Weights, ...]:
+        """The final weights, and those from before adaptation (empty if there was no such model).
+
+        Args:
+            trained: whether `weights` is already a classifier.
+        """
+        key = jax.random.key(self.config.seed)
+        feeders = [
+            Feeder(stage.learner, self.regime, self.pools, self.devices, self.config.seed, index)
+            for index, stage in enumerate(stages)
+        ]
+        for stage, feeder in zip(stages[1:], feeders[1:], strict=True):
+            if self.config.losses:
+                feeder.check(jax.eval_shape(stage.learner.init, key, weights, stage.steps))
+
+        self._saved_step, arrays = self.run.resume() or (0, {})
+        if arrays:
+            log.info("Resuming from step %d.", self._saved_step)
+            self._started -= max((line["seconds"] for line in self.run.history), default=0)
+        resumed, before, offset = self._saved_step, {}, 0
+        for stage, feeder in zip(stages, feeders, strict=True):
+            if resumed <= offset + stage.steps:
+                if stage.adapts and trained and not before:
+                    before = weights
+                snapshot = Snapshot(
+                    jax.jit(stage.learner.init)(key, weights, stage.steps), {}, before
+                )
+                if resumed > offset:
+                    snapshot = Snapshot.from_arrays(arrays, snapshot.state)
+                self._train(stage, feeder, snapshot, offset)
+                weights = snapshot.best or only(self._weights(snapshot), "trunk", "head")
+                before = snapshot.before
+            trained, offset = True, offset + stage.steps
+        self._save(snapshot, offset)
+        return weights, before
+
+    def _train(self, stage: Stage, feeder: Feeder, snapshot: Snapshot, offset: int) -> None:
+        done = int(snapshot.state.step)
+        snapshot.state = self.devices.replicate(snapshot.state)
+        bar = progress_bar(stage.name, stage.steps, "step", initial=done)
+        with deferred_signals() as signals, bar:
+            for step in self._steps(stage, feeder, snapshot, offset):
+                bar.update(step - done)
+                done = step
+                stopping = self.devices.anywhere(bool(signals))
+                if stopping or time.monotonic() - self._saved_at >= self.config.checkpoint_seconds:
+                    self._save(snapshot, offset + step)
+                if stopping:
+                    break
+            else:
+                return
+            if self.run.output:
+                log.warning("Saved step %d. Run the same command to resume.", offset + done)
+        raise RunError(f"Stopped at step {offset + done} by a signal.")
+
+    def _steps(
+        self, stage: Stage, feeder: Feeder, snapshot: Snapshot, offset: int
+    ) -> Iterator[int]:
+        """Advances `snapshot`, yielding the stage's step whenever it is fit to be saved."""
+        method, config = stage.learner.method, self.config
+        validates = "validation" in self.pools and not stage.adapts
+        rounds = min(stage.rounds, stage.steps) if method.refresh or validates else 1
+        periods = [config.log_every, config.monitor_every or offset + stage.steps]
+        step = int(jax.device_get(snapshot.state.step))
+        edges = [stage.steps * index // rounds for index in range(rounds + 1)]
+        for first, end in itertools.pairwise(edges):
+            if step == first and method.refresh:
+                snapshot.choices = method.refresh(self._round(snapshot, offset, step, stage))
+            chunks = list(_chunks(step, end, feeder.length, periods, offset))
+            batches = prefetch(functools.partial(feeder.load, choices=snapshot.choices), chunks)
+            for chunk, batch in zip(chunks, batches, strict=True):
+                snapshot.state, sums = feeder.run(snapshot.state, batch, len(chunk))
+                if self._unlogged:  # wait for the chunk before, so the device never idles
+                    jax.block_until_ready(self._unlogged[-1])
+                self._unlogged.append((sums, len(chunk)))
+                step = chunk.stop
+                scores = self._validate(snapshot) if validates and step == end else {}
+                if (offset + step) % periods[1] == 0 or step == stage.steps:
+                    best = snapshot.best if step == stage.steps else {}
+                    scores |= self._score("monitor", best or snapshot.state.weights)
+                if scores or (offset + step) % periods[0] == 0 or step == stage.steps:
+                    self._log(stage, offset + step, scores)
+                yield step
+
+    def _round(self, snapshot: Snapshot, offset: int, step: int, stage: Stage) -> Round:
+        weights, seed = self._weights(snapshot), (self.config.seed, offset + step)
+        labeled = self.pools.get("labeled")
+        return Round(
+            lambda pool, samples, views=0: self.survey(
+                weights, self.pools[pool], samples, views, seed
+            ),
+            step / stage.steps,
+            labeled.dataset.labels if labeled else None,
+        )
+
+    def _weights(self, snapshot: Snapshot) -> Weights:
+        # A copy, since the state's own buffers are about to be donated.
+        return jax.tree.map(np.array, snapshot.state.weights)
+
+    def _score(self, pool: str, weights: Weights) -> dict[str, float]:
+        if pool not in self.pools:
+            return {}
+        probabilities = self.survey(weights, self.pools[pool], self.config.samples).probabilities
+        right = probabilities.argmax(1) == self.pools[pool].dataset.labels
+        return {f"{pool}_accuracy": float(right.mean())}
+
+    def _validate(self, snapshot: Snapshot) -> dict[str, float]:
+        weights = self._weights(snapshot)
+        scores = self._score("validation", weights)
+        if self.config.stages.keep_best and scores["validation_accuracy"] >= snapshot.best_score:
+            snapshot.best, snapshot.best_score = weights, scores["validation_accuracy"]
+        return scores
+
+    def _log(self, stage: Stage, step: int, scores: dict[str, float]) -> None:
+        sums, counts = zip(*jax.device_get(self._unlogged), strict=True)
+        self._unlogged.clear()
+        means = {name: float(sum(s[name] for s in sums)) / sum(counts) for name in sums[0]}
+        self._require_finite(step, means)
+        seconds = round(time.monotonic() - self._started, 2)
+        self.run.record({"step": step, "stage": stage.name, "seconds": seconds} | means | scores)
+
+    def _save(self, snapshot: Snapshot, step: int) -> None:
+        if step > self._saved_step:
+            arrays = snapshot.to_arrays()
+            self._require_finite(step, arrays)
+            self.run.checkpoint(step, arrays)
+            self._saved_step, self._saved_at = step, time.monotonic()
+
+    def _require_finite(self, step: int, values: Mapping[str, Any]) -> None:
+        if broken := [name for name, value in values.items() if not np.isfinite(value).all()]:
+            saved = self._saved_step if self.run.path else 0
+            kept = f" The checkpoint of step {saved} is kept." if saved else ""
+            raise RunError(
+                f"Training diverged by step {step}: {', '.join(broken[:3])} became non-finite."
+                f"{kept} Lower optimizer.learning_rate or the term's weight, and use a new --out."
+            )
+
+
+def _chunks(start: int, end: int, length: int, periods: list[int], offset: int) -> Iterator[range]:
+    """Ranges of at most `length` steps, which also end wherever the run's step ends a period."""
+    while start < end:
+        stop = min(end, start + length, *(start + p - (offset + start) % p for p in periods))
+        yield range(start, stop)
+        start = stop

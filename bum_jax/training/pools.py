@@ -1,0 +1,151 @@
+"""Data sets made ready for the network: images, or a frozen trunk's features."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bum_jax.data import Dataset, prefetch
+from bum_jax.data.augment import DRAWS, Augmentation, augment, fixed_view
+from bum_jax.models.network import Network
+from bum_jax.models.weights import Weights, only
+from bum_jax.progress import progress_bar
+from bum_jax.training.devices import Devices, has_accelerator
+from bum_jax.training.feature_cache import FeatureCache
+from bum_jax.training.inference import image_format
+
+RESIDENT_BYTES = 256 * 2**20  # a larger pool is read batch by batch, so memory stays bounded
+_gather = jax.jit(lambda table, rows: table[rows])
+
+
+class Pool:
+    """Examples that can be fetched by number; a small pool lives on the device."""
+
+    def __init__(self, dataset: Dataset, load: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.dataset = dataset
+        self._load = load
+        self.example_bytes = load(np.arange(1)).nbytes
+        resident = len(self) * self.example_bytes <= RESIDENT_BYTES
+        self._table = jax.device_put(load(np.arange(len(self)))) if resident else None
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def fetch(self, rows: np.ndarray) -> Any:
+        """The examples at `rows`, which may have any shape."""
+        if self._table is not None:
+            return _gather(self._table, rows.astype(np.int32))
+        distinct, places = np.unique(rows, return_inverse=True)
+        return self._load(distinct)[places.reshape(rows.shape)]
+
+
+class Images:
+    """The regime in which the trunk trains: pools hold pixels, augmented afresh each time."""
+
+    frozen = False
+
+    def __init__(self, network: Network, augmentation: Augmentation) -> None:
+        self.network = network
+        self.augmentation = augmentation
+
+    def pool(self, dataset: Dataset) -> Pool:
+        return Pool(dataset, functools.partial(dataset.load, format=image_format(self.network)))
+
+    def view(self, examples: Array, draws: Array | None) -> Array:
+        """A random view of each example, given [B, DRAWS] uniform numbers; else the plain one."""
+        settings = self.augmentation
+        size = self.network.architecture.image_size
+        if draws is None:
+            return self.network.crop(examples).astype(np.float32)
+        return augment(examples, draws, size, settings)
+
+    def draws(self, key: Array, count: int) -> Array:
+        return jax.random.uniform(key, (count, DRAWS))
+
+
+class Features(Images):
+    """The regime with a frozen trunk: pools hold [views, D] features for each image."""
+
+    frozen = True
+
+    def __init__(
+        self,
+        network: Network,
+        augmentation: Augmentation,
+        weights: Weights,
+        views: int,
+        devices: Devices,
+    ) -> None:
+        super().__init__(network, augmentation)
+        self._views, self._devices = views, Devices(devices.local)
+        trunk = only(weights, "trunk")
+        a = network.architecture
+        recipe = hashlib.sha256(
+            repr((a.backbone, a.resize, a.image_size, a.mean, a.std, network.precision)).encode()
+        )
+        recipe.update(repr(network.custom_trunk).encode())
+        for name in sorted(trunk):
+            recipe.update(name.encode() + np.asarray(trunk[name]).tobytes())
+        self._cache = FeatureCache(b"1" + recipe.digest())
+        self._trunk = self._devices.replicate(trunk)
+        self._batch = self._devices.local * (64 if has_accelerator() else 4)
+        self._embed = self._devices.compile(lambda w, images, _: network.embed(w, images)[0])
+        self._make_view = jax.jit(self._fixed_view, static_argnums=1)
+
+    def pool(self, dataset: Dataset) -> Pool:
+        flip = self.augmentation.flip
+        tags = [bytes([view, flip and view % 2]) for view in range(self._views)]
+        digests = dataset.digests()
+
+        def load(rows: np.ndarray) -> np.ndarray:
+            keys = [[digests[row] + tag for row in rows] for tag in tags]
+            found = [self._cache.read(view_keys) for view_keys in keys]
+            missing = [i for i in range(len(rows)) if any(view[i] is None for view in found)]
+            if missing:
+                self._compute(dataset.subset(rows), np.array(missing), keys, found)
+            return np.stack([np.stack(view) for view in found], axis=1)  # type: ignore[arg-type]
+
+        return Pool(dataset, load)
+
+    def view(self, examples: Array, draws: Array | None) -> Array:
+        if draws is None:
+            return examples[:, 0]
+        return examples[np.arange(len(examples)), (draws[:, 0] * self._views).astype(np.int32)]
+
+    def _fixed_view(self, images: Array, view: int) -> Array:
+        size, flip = self.network.architecture.image_size, self.augmentation.flip
+        images = fixed_view(images, view, size, flip) if view else self.network.crop(images)
+        return images.astype(np.float32)
+
+    def _compute(
+        self, dataset: Dataset, missing: np.ndarray, keys: list[list[bytes]], found: list[list]
+    ) -> None:
+        """Fills in `found` and the cache, a block at a time so that a kill loses little."""
+        blocks = np.array_split(missing, math.ceil(len(missing) / (16 * self._batch)))
+        load = functools.partial(dataset.load, format=image_format(self.network))
+        with progress_bar(f"features of {dataset.name}", len(missing), "image") as bar:
+            for block, images in zip(blocks, prefetch(load, blocks), strict=True):
+                for view, (view_keys, vectors) in enumerate(zip(keys, found, strict=True)):
+                    wanted = np.flatnonzero([vectors[i] is None for i in block])
+                    if len(wanted):
+                        features = self._features(images[wanted], view)
+                        self._cache.write([view_keys[i] for i in block[wanted]], features)
+                        for i, vector in zip(block[wanted], features, strict=True):
+                            vectors[i] = vector
+                bar.update(len(block))
+
+    def _features(self, images: np.ndarray, view: int) -> np.ndarray:
+        # Every batch has one shape, so an image's features don't depend on its company.
+        results = []
+        for start in range(0, len(images), self._batch):
+            rows = np.arange(start, start + self._batch) % len(images)
+            views = self._make_view(images[rows], view)
+            if self._devices.count > 1:
+                views = views.reshape(self._devices.count, -1, *views.shape[1:])
+            results.append(self._embed(self._trunk, views, None))
+        return np.concatenate([self._devices.join(x, self._batch) for x in results])[: len(images)]

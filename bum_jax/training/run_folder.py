@@ -1,0 +1,146 @@
+"""The run folder: resolved config, metrics, checkpoints and models."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from bum_jax.atomic import STAGING_PREFIX, atomically
+from bum_jax.errors import UserError
+from bum_jax.training import checkpoints
+
+FORMAT_VERSION = 1
+# These can't change the weights. Data counts by its content, not by where it lies.
+_FREE_SETTINGS = {"log_every", "monitor_every", "checkpoint_seconds", "devices", "model.weights"}
+_FREE_SETTINGS |= {"data.source", "data.target", "data.labeled", "data.monitor"}
+
+
+def read_description(run: Path) -> dict[str, Any] | None:
+    """A run's `config.json`, or None if there is none."""
+    file = run / "config.json"
+    if not file.exists():
+        return None
+    try:
+        description = json.loads(file.read_text("utf-8"))
+        version = int(description["run_format"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{file} does not describe a run. Choose another folder.") from error
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{run} is a run of format {version}, and this bum_jax reads up to format "
+            f"{FORMAT_VERSION}. Upgrade bum_jax."
+        )
+    return description
+
+
+def read_metrics(run: Path) -> list[dict[str, Any]]:
+    """The lines of `metrics.jsonl`, less any that a crash cut short."""
+    file, lines = run / "metrics.jsonl", []
+    for line in file.read_bytes().splitlines() if file.exists() else []:
+        with contextlib.suppress(ValueError):
+            lines.append(json.loads(line))
+    return lines
+
+
+class Run:
+    """A run's records. With no path, or on a host other than the first, nothing is written."""
+
+    def __init__(self, path: str | Path | None, writes: bool = True) -> None:
+        self.path = None if path is None else Path(path).expanduser()
+        self.output = self.path if writes else None
+        self.stored = read_description(self.path) if self.path else None
+        self.history: list[dict[str, Any]] = []
+        self._description: dict[str, Any] = {}
+
+    @property
+    def earlier_choices(self) -> dict[str, Any]:
+        """What the defaults came to when the run began; they hold on other hardware too."""
+        stored = self.stored or {"chosen": ()}
+        values = {name: stored["settings"][name] for name in stored["chosen"]}
+        return {name: tuple(x) if isinstance(x, list) else x for name, x in values.items()}
+
+    @property
+    def finished(self) -> bool:
+        return self.path is not None and (self.path / "model").exists()
+
+    @contextlib.contextmanager
+    def claim(self, description: Mapping[str, Any]) -> Iterator[None]:
+        """Holds the folder for the run with these `settings`, `chosen` names and `inputs`."""
+        self._description = {"run_format": FORMAT_VERSION, **description}
+        with contextlib.ExitStack() as held:
+            if self.output:
+                self._refuse_foreign_folder(self.output)
+                self.output.mkdir(parents=True, exist_ok=True)
+                try:
+                    held.enter_context(filelock.FileLock(self.output / ".lock", timeout=0))
+                except filelock.Timeout:
+                    raise UserError(
+                        f"Another process is writing {self.path}. Wait for it, or choose another "
+                        "--out."
+                    ) from None
+                for leftover in self.output.glob(f"{STAGING_PREFIX}*"):
+                    shutil.rmtree(leftover)
+            self.stored = read_description(self.path) if self.path else None
+            self._refuse_changes()
+            yield
+
+    def resume(self) -> tuple[int, checkpoints.Arrays] | None:
+        """The last good checkpoint. Metrics that came after it are dropped, to be made again."""
+        if self.path is None or self.stored is None:
+            return None
+        latest = checkpoints.load_latest(self.path / "checkpoints")
+        step = latest[0] if latest else 0
+        self.history = [line for line in read_metrics(self.path) if line["step"] <= step]
+        if self.output:
+            with atomically(self.output / "metrics.jsonl") as file:
+                file.write_text("".join(json.dumps(line) + "\n" for line in self.history))
+        return latest
+
+    def record(self, line: dict[str, Any]) -> None:
+        self.history.append(line)
+        if self.output:
+            self._describe(self.output)
+            with (self.output / "metrics.jsonl").open("a") as file:
+                file.write(json.dumps(line) + "\n")
+
+    def checkpoint(self, step: int, arrays: checkpoints.Arrays) -> None:
+        if self.output:
+            self._describe(self.output)
+            checkpoints.save(self.output / "checkpoints", step, arrays)
+
+    def _describe(self, output: Path) -> None:
+        # Only with the first result, so that a mistake found before then leaves the folder free.
+        if self.stored is None:
+            with atomically(output / "config.json") as file:
+                file.write_text(json.dumps(self._description, indent=2) + "\n")
+            self.stored = self._description
+
+    def _refuse_foreign_folder(self, output: Path) -> None:
+        occupied = output.is_file() or any(p.name[0] != "." for p in output.glob("*"))
+        if occupied and read_description(output) is None:
+            raise UserError(f"{output} exists and is not a run. Choose a new or empty folder.")
+
+    def _refuse_changes(self) -> None:
+        if self.stored is None:
+            return
+        old, new = self.stored["settings"], self._description["settings"]
+        # A setting that a later release added is not a change; a new loss term is.
+        names = old.keys() | {name for name in new if name.startswith("losses.")}
+        changes = [
+            f"{name} was {old.get(name)!r} and is now {new.get(name)!r}"
+            for name in sorted(names - _FREE_SETTINGS)
+            if old.get(name) != new.get(name)
+        ]
+        old, new = self.stored["inputs"], self._description["inputs"]
+        changes += [
+            f"the {name} changed" for name in sorted(old | new) if old.get(name) != new.get(name)
+        ]
+        if changes:
+            raise UserError(
+                f"{self.path} holds a different run: {'; '.join(changes)}. "
+                "Choose another --out, or delete that folder to start again."
+            )

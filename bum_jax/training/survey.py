@@ -1,0 +1,75 @@
+"""A model's view of a whole pool, for selection, validation and monitoring."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bum_jax.methods.base import Survey
+from bum_jax.models.weights import Weights, only
+from bum_jax.training.devices import Devices
+from bum_jax.training.inference import batch_limit, concatenate, map_batches
+from bum_jax.training.pools import Images, Pool
+from bum_jax.uncertainty import mean_probabilities
+
+
+class Surveyor:
+    """Runs a network in inference mode (running statistics, dropout on) over pools."""
+
+    def __init__(self, regime: Images, devices: Devices) -> None:
+        self._regime, self._devices, self._local = regime, devices, Devices(devices.local)
+        self._compiled = functools.cache(
+            lambda samples, views: self._local.compile(
+                functools.partial(self._look, samples, views)
+            )
+        )
+
+    def __call__(
+        self,
+        weights: Weights,
+        pool: Pool,
+        samples: int,
+        views: int = 0,
+        seed: tuple[int, int] = (0, 0),
+    ) -> Survey:
+        """Mean over `samples` dropout passes on each of `views` random views (Ma et al., Eq. 5).
+
+        With 0 views the images are unchanged, and the result is `Model.predict`'s.
+        """
+        parts = ["head"] if self._regime.frozen else ["head", "trunk"]
+        weights = self._local.replicate(only(weights, *parts))
+        look = self._compiled(samples, views)
+        limit = batch_limit(self._regime.network, samples, self._regime.frozen)
+
+        def run(examples: Any, rows: np.ndarray) -> Survey:
+            return look(weights, (examples, rows.astype(np.int32)), np.array(seed, np.uint32))
+
+        def survey(rows: np.ndarray) -> Survey:
+            return concatenate(map_batches(run, pool.fetch, rows, limit, self._local))
+
+        return self._devices.map_hosts(survey, len(pool))
+
+    def _look(
+        self, samples: int, views: int, weights: Weights, batch: tuple[Array, Array], seed: Array
+    ) -> tuple[Array, ...]:
+        regime, (examples, rows) = self._regime, batch
+
+        def look(key: Array, draws: Array | None) -> tuple[Array, Array]:
+            features = regime.view(examples, draws)
+            if not regime.frozen:
+                features, _ = regime.network.embed(weights, features)
+            outputs, _ = regime.network.sample(weights, features, key, samples)
+            return outputs.features, mean_probabilities(outputs.logits)
+
+        def look_at_view(keys: Array) -> tuple[Array, Array]:
+            draws = jax.vmap(lambda row: regime.draws(jax.random.fold_in(keys[1], row), 1)[0])(rows)
+            return look(keys[0], draws)
+
+        key = jax.random.key(seed[0])
+        if not views:
+            return Survey(*look(key, None))  # type: ignore[arg-type]
+        keys = jax.random.split(jax.random.fold_in(key, seed[1]), (views, 2))
+        return Survey(*(jnp.mean(x, 0) for x in jax.lax.map(look_at_view, keys)))  # type: ignore[arg-type]
