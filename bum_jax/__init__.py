@@ -24,6 +24,11 @@ _HOMES = {
     "api": ("train", "adapt", "predict", "evaluate"),
     "config": ("default_config",),
     "errors": ("UserError", "RunError"),
+    "benchmark": ("bench",),
+    "exporting": ("export",),
+    "importing": ("import_classifier",),
+    "reporting": ("report",),
+    "tuning": ("tune",),
     "model": ("Model", "Prediction", "load"),
 }
 _SUBMODULES = ("data", "losses", "methods", "presets", "uncertainty")

@@ -63,6 +63,58 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--out", metavar="FILE.csv", help="default: standard output")
 
     _model_and_data(command("evaluate", "Score a model on labelled images, as JSON.", _DATA))
+
+    suggest = command("suggest", "List the images most worth labelling, as CSV.", _DATA)
+    _model_and_data(suggest)
+    suggest.add_argument("--count", metavar="N", type=int, required=True)
+    suggest.add_argument("--out", metavar="FILE.csv", help="default: standard output")
+
+    tune = command("tune", "Choose among settings without target labels.", _DATA + _OVERRIDES)
+    tune.add_argument("model", metavar="MODEL", nargs="?", help="for source-free runs")
+    tune.add_argument("--source", metavar="DATA", help="for runs with source data")
+    tune.add_argument("--backbone", metavar="NAME")
+    tune.add_argument(
+        "--try",
+        dest="grid",
+        metavar="KEY=A,B",
+        action="append",
+        required=True,
+        help="values of one setting; repeat it for a grid",
+    )
+    _run_options(tune)
+
+    report = command("report", "Write one HTML page on what a run changed.", _DATA)
+    report.add_argument("run", metavar="RUN")
+    report.add_argument("--source", metavar="DATA", help="default: the run's")
+    report.add_argument("--target", metavar="DATA", help="default: the run's; labels add charts")
+    report.add_argument("--out", metavar="FILE.html", help="default: RUN/report.html")
+    report.add_argument("--tensorboard", metavar="DIR", help="also write the metrics as events")
+
+    export = command("export", "Write a model that runs with JAX alone, and its weights.")
+    export.add_argument("model", metavar="MODEL")
+    export.add_argument("--out", metavar="DIR", required=True)
+    _sampling(export)
+
+    imported = command("import", "Make a MODEL of a timm or torchvision classifier.")
+    imported.add_argument("weights", metavar="WEIGHTS", help=".safetensors, .pth or hf:owner/repo")
+    imported.add_argument("--backbone", metavar="NAME", required=True)
+    imported.add_argument(
+        "--classes", metavar="FILE", required=True, help="names, one a line, or class folders"
+    )
+    imported.add_argument("--out", metavar="MODEL", required=True)
+    imported.add_argument("--image-size", metavar="N", type=int, help="side of the input")
+    imported.add_argument("--resize", metavar="N", type=int, help="side before the central crop")
+    imported.add_argument("--mean", metavar="X", type=float, nargs=3, help="of pixels in 0..1")
+    imported.add_argument("--std", metavar="X", type=float, nargs=3)
+
+    bench = command("bench", "Time MC dropout and training steps on this machine.")
+    bench.add_argument("--backbone", metavar="NAME", nargs="+", default=["lenet"])
+    bench.add_argument("--samples", metavar="T", type=int, nargs="+", default=[1, 12, 50])
+    bench.add_argument("--batch", metavar="N", type=int, nargs="+", default=[64])
+    bench.add_argument("--precision", metavar="NAME", nargs="+", default=["float32"])
+    bench.add_argument("--devices", metavar="N", type=int, nargs="+", default=[1])
+    bench.add_argument("--seconds", metavar="S", type=float, default=0.5, help="for each case")
+    bench.add_argument("--out", metavar="DIR", help="also write bench.json and bench.png there")
     return parser
 
 
@@ -79,5 +131,9 @@ def _run_options(parser: argparse.ArgumentParser) -> None:
 def _model_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("data", metavar="DATA")
+    _sampling(parser)
+
+
+def _sampling(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samples", metavar="T", type=int, default=12, help="dropout samples (12)")
     parser.add_argument("--seed", metavar="N", type=int, default=0)

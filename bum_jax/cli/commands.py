@@ -55,6 +55,47 @@ def evaluate(arguments: Namespace) -> None:
     print(json.dumps(scores, indent=2))
 
 
+def tune(arguments: Namespace) -> None:
+    from bum_jax.tuning import parse_grid, tune
+
+    ranking = tune(
+        parse_grid(arguments.grid),
+        model=arguments.model,
+        source=arguments.source,
+        backbone=arguments.backbone,
+        **_run_options(arguments),
+    )
+    print(json.dumps(ranking, indent=2))
+
+
+def report(arguments: Namespace) -> None:
+    from bum_jax.reporting import report
+
+    names = ("source", "target", "out", "tensorboard")
+    print(report(arguments.run, **{name: getattr(arguments, name) for name in names}))
+
+
+def export(arguments: Namespace) -> None:
+    from bum_jax.exporting import export
+
+    print(export(arguments.model, arguments.out, arguments.samples, arguments.seed))
+
+
+def import_(arguments: Namespace) -> None:
+    from bum_jax.importing import import_classifier
+
+    names = ("weights", "backbone", "classes", "image_size", "resize", "mean", "std")
+    import_classifier(**{name: getattr(arguments, name) for name in names}).save(arguments.out)
+    print(arguments.out)
+
+
+def bench(arguments: Namespace) -> None:
+    from bum_jax.benchmark import bench, format_table
+
+    names = ("backbone", "samples", "batch", "precision", "devices", "seconds", "out")
+    print(format_table(bench(**{name: getattr(arguments, name) for name in names})))
+
+
 def _run_options(arguments: Namespace) -> dict[str, Any]:
     names = ("target", "labeled", "out", "method", "seed", "steps")
     options = {name: getattr(arguments, name) for name in names}

@@ -25,7 +25,7 @@ def dropout_mask(key: Array, width: int, rate: float, share: Share | None) -> Ar
     if rate == 0.5:  # one random bit per entry, where `bernoulli` draws 32
         words = take(jax.random.bits(key, (rows, math.ceil(width / 32)), jnp.uint32))
         bits = words[..., None] & (1 << jnp.arange(32, dtype=jnp.uint32))
-        kept = (bits != 0).reshape(len(words), -1)[:, :width]
+        kept = jax.lax.optimization_barrier(bits != 0).reshape(len(words), -1)[:, :width]
     else:
         kept = take(jax.random.bernoulli(key, 1 - rate, (rows, width)))
     return jnp.where(kept, 1 / (1 - rate), 0.0)
@@ -47,7 +47,7 @@ class Classifier(nn.Module):
         if len(mask) == 1 and self.classes < len(features):
             # A shared mask fits on the smaller kernel: T samples become one matrix product.
             return features @ (mask.T * kernel) + bias
-        return (features * mask) @ kernel + bias
+        return jax.lax.optimization_barrier(features * mask) @ kernel + bias
 
 
 class Head(nn.Module):

@@ -13,11 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.lib.stride_tricks import sliding_window_view
 
 _TILE = 4
 _POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # the usual well-conditioned choice
 _SMALLEST_BATCH = 4
 _CORNERS = tuple(itertools.product((0, 1), repeat=2))
+
+# A loop that XLA fuses with a reshape divides to find each index, and no longer vectorises.
+_unfused = lax.optimization_barrier
 
 
 @jax.custom_jvp
@@ -55,19 +59,16 @@ def patch_conv_pool(x: Array, kernel: Array) -> Array:
     side, _, channels, batch = x.shape
     span, outputs = len(kernel) + 1, kernel.shape[-1]
     pooled = (side - span) // 2 + 1
-    phases = x.reshape(side // 2, 2, side // 2, 2, channels, batch).transpose(1, 3, 4, 0, 2, 5)
-    patches = jnp.stack(
-        [
-            phases[i % 2, j % 2, :, i // 2 : i // 2 + pooled, j // 2 : j // 2 + pooled]
-            for i, j in itertools.product(range(span), repeat=2)
-        ]
-    )
+    pixels = np.arange(side * side * channels).reshape(side, side, channels)
+    rows = sliding_window_view(pixels, (span, span, channels))[::2, ::2].reshape(pooled**2, -1).T
+    patches = _unfused(x.reshape(-1, batch)).at[rows.ravel()].get(mode="promise_in_bounds")
     shifted = jnp.stack(
         [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i, j in _CORNERS]
     )
     matrix = shifted.transpose(0, 4, 1, 2, 3).reshape(4 * outputs, -1)
-    windows = matrix @ patches.reshape(matrix.shape[1], -1)
-    return _max_of_four(windows.reshape(4, outputs, pooled, pooled, batch)).transpose(1, 2, 0, 3)
+    windows = matrix @ _unfused(patches).reshape(len(rows), -1)
+    best = _unfused(_max_of_four(_unfused(windows.reshape(4, -1))))
+    return best.reshape(outputs, pooled, pooled, batch).transpose(1, 2, 0, 3)
 
 
 @functools.cache
@@ -90,7 +91,7 @@ def _winograd_matrices(side: int, taps: int) -> tuple[np.ndarray, ...]:
 def _transform(matrix: np.ndarray, x: Array) -> Array:
     """Applies `matrix` along both leading axes, never transposing `x`."""
     side, new_side = len(x), len(matrix)
-    rows = (matrix @ x.reshape(side, -1)).reshape(new_side, side, -1)
+    rows = (matrix @ _unfused(x).reshape(side, -1)).reshape(new_side, side, -1)
     both = jnp.broadcast_to(matrix, (new_side, *matrix.shape)) @ rows
     return both.reshape(new_side, new_side, *x.shape[2:])
 

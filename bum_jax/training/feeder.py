@@ -99,4 +99,5 @@ class Feeder:
             batch[name] = Examples(
                 self._regime.view(inputs, own if stream.augment else None), labels
             )
-        return batch
+        # Fused into the network's first layer, the warp runs three times slower on a CPU.
+        return jax.lax.optimization_barrier(batch)

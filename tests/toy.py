@@ -1,0 +1,33 @@
+"""A tiny domain-adaptation problem, and settings that make runs on it quick."""
+
+import numpy as np
+
+CLASSES = ("across", "box", "down")
+QUICK = {
+    "batch_size": 8,
+    "samples": 3,
+    "rounds": 2,
+    "model.backbone": "lenet",
+    "model.image_size": 16,
+    "model.hidden": (),
+    "model.bottleneck": 16,
+    "adversary.widths": (16,),
+}
+
+
+def toy_domain(seed, count=48, shifted=False):
+    """(16×16 uint8 images, class names): bars and boxes, which are fainter when `shifted`."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(count) % len(CLASSES)
+    images = rng.integers(0, 90 if shifted else 30, (count, 16, 16)).astype(np.uint8)
+    for image, label, at in zip(images, labels, rng.integers(5, 9, count), strict=True):
+        band = slice(at, at + 3)
+        region = [(band, slice(2, 14)), (slice(at - 2, at + 5),) * 2, (slice(2, 14), band)][label]
+        image[region] = 170 if shifted else 255
+    return images, np.array(CLASSES)[labels]
+
+
+def assert_same_weights(first, second):
+    assert first.weights.keys() == second.weights.keys()
+    for name, value in first.weights.items():
+        np.testing.assert_array_equal(value, second.weights[name], err_msg=name)
