@@ -1,0 +1,30 @@
+import io
+
+import numpy as np
+import pytest
+
+from bum_jax.evaluation import plots
+
+
+def test_embedding_is_bounded_seeded_and_keeps_clusters_apart():
+    groups = np.arange(5000) % 2
+    features = np.random.default_rng(0).normal(size=(5000, 80)) + 9 * groups[:, None]
+    rows, points = plots.embed_2d(features, limit=60)
+    assert points.shape == (60, 2) and len(set(rows)) == 60
+    np.testing.assert_array_equal(points, plots.embed_2d(features, limit=60).points)
+    distances = np.linalg.norm(points[:, None] - points, axis=-1) + np.diag([np.inf] * 60)
+    np.testing.assert_array_equal(groups[rows][distances.argmin(1)], groups[rows])
+
+
+@pytest.mark.parametrize("features", [np.ones((1, 4)), np.ones((9, 4)), np.eye(2), np.eye(3)])
+def test_embedding_takes_few_or_equal_points(features):
+    points = plots.embed_2d(features).points
+    assert points.shape == (len(features), 2) and np.isfinite(points).all()
+
+
+def test_class_names_are_drawn_as_they_are():
+    names = ["$\\broken{$", "_private", "<b>a&b</b>"]
+    figure, (axes,) = plots.new_figure()
+    plots.scatter_by_class(axes, np.eye(3, 2), np.arange(3), names)
+    figure.savefig(io.BytesIO(), format="png")
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == names
