@@ -7,3 +7,7 @@ class UserError(ValueError):
 
 class RunError(RuntimeError):
     """A run that could not go on. The message says why, and what was kept."""
+
+
+class DivergedError(RunError):
+    """A run whose loss or weights stopped being finite."""

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from bum_jax.data import prefetch
-from bum_jax.errors import RunError
+from bum_jax.errors import DivergedError, RunError
 from bum_jax.methods.base import Round
 from bum_jax.methods.step import Learner, Metrics
 from bum_jax.models.weights import Weights, only
@@ -139,11 +139,12 @@ class Loop:
         weights, seed = self._weights(snapshot), (self.config.seed, offset + step)
         labeled = self.pools.get("labeled")
         return Round(
-            lambda pool, samples, views=0: self.survey(
-                weights, self.pools[pool], samples, views, seed
+            lambda pool, samples, views=0, rows=None: self.survey(
+                weights, self.pools[pool], samples, views, seed, rows
             ),
             step / stage.steps,
             labeled.dataset.labels if labeled else None,
+            np.random.default_rng(seed),
         )
 
     def _weights(self, snapshot: Snapshot) -> Weights:
@@ -155,7 +156,8 @@ class Loop:
             return {}
         probabilities = self.survey(weights, self.pools[pool], self.config.samples).probabilities
         right = probabilities.argmax(1) == self.pools[pool].dataset.labels
-        return {f"{pool}_accuracy": float(right.mean())}
+        entropy = -(probabilities * np.log(probabilities + 1e-30)).sum(1).mean()
+        return {f"{pool}_accuracy": float(right.mean()), f"{pool}_entropy": float(entropy)}
 
     def _validate(self, snapshot: Snapshot) -> dict[str, float]:
         weights = self._weights(snapshot)
@@ -183,7 +185,7 @@ class Loop:
         if broken := [name for name, value in values.items() if not np.isfinite(value).all()]:
             saved = self._saved_step if self.run.path else 0
             kept = f" The checkpoint of step {saved} is kept." if saved else ""
-            raise RunError(
+            raise DivergedError(
                 f"Training diverged by step {step}: {', '.join(broken[:3])} became non-finite."
                 f"{kept} Lower optimizer.learning_rate or the term's weight, and use a new --out."
             )
