@@ -106,6 +106,7 @@ class FileStore(Store):
         self.paths = paths
         self._folder = Path.cwd()  # so that a later chdir changes nothing
         self._digests: dict[int, bytes] = {}
+        self._readable: set[int] = set()
 
     def id(self, row: int) -> str:
         return self.paths[row]
@@ -122,6 +123,13 @@ class FileStore(Store):
             except OSError as error:
                 raise self.unreadable(row, error) from error
         return self._digests[row]
+
+    def faults(self, rows: np.ndarray) -> list[str]:
+        # Many runs on one opened data set, as in tuning, decode it for this only once.
+        found = super().faults(np.array([r for r in rows.tolist() if r not in self._readable], int))
+        if not found:
+            self._readable.update(rows.tolist())
+        return found
 
 
 class PillowStore(Store):
