@@ -25,7 +25,12 @@ class Augmentation:
 
 
 def _warp(image: Array, matrix: Array, offset: Array, size: int) -> Array:
-    """Samples [H, W, C] bilinearly on an affine grid about its centre; edges repeat outwards."""
+    """Samples [H, W, C] bilinearly on an affine grid about its centre."""
+    # Beyond the edge lies the corners' median colour: repeating the edge would smear any stroke
+    # that touches it.
+    corners = image[:: len(image) - 1, :: len(image) - 1].astype(jnp.float32)
+    background = (corners.sum((0, 1)) - corners.max((0, 1)) - corners.min((0, 1))) / 2
+    image = jax.lax.optimization_barrier(jnp.pad(image - background, ((1, 1), (1, 1), (0, 0))))
     side = len(image)
     steps = jnp.arange(size) - (size - 1) / 2
     rows, columns = (
@@ -41,7 +46,7 @@ def _warp(image: Array, matrix: Array, offset: Array, size: int) -> Array:
 
     upper = at(0) * (1 - right) + at(1) * right
     lower = at(side) * (1 - right) + at(side + 1) * right
-    return upper * (1 - down) + lower * down
+    return background + upper * (1 - down) + lower * down
 
 
 def _move(image: Array, draws: Array, size: int, settings: Augmentation) -> Array:

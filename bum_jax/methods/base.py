@@ -90,14 +90,16 @@ class Survey(NamedTuple):
 
     features: np.ndarray  # [N, D]
     probabilities: np.ndarray  # [N, K], the mean over views and dropout samples
+    embedding: np.ndarray  # [N, E], the trunk's features
 
 
 class Round(NamedTuple):
     """What a method's `refresh` can ask between rounds."""
 
-    survey: Callable[..., Survey]  # (pool, samples, views); 0 views is the unchanged image
+    survey: Callable[..., Survey]  # (pool, samples, views=0, rows=None); see `Surveyor`
     progress: float
     labels: np.ndarray | None  # of the labelled target images
+    rng: np.random.Generator
 
 
 class Adversary(NamedTuple):

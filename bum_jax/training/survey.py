@@ -34,11 +34,16 @@ class Surveyor:
         samples: int,
         views: int = 0,
         seed: tuple[int, int] = (0, 0),
+        rows: np.ndarray | None = None,
     ) -> Survey:
         """Mean over `samples` dropout passes on each of `views` random views (Ma et al., Eq. 5).
 
         With 0 views the images are unchanged, and the result is `Model.predict`'s.
+
+        Args:
+            rows: the examples to look at; by default, all.
         """
+        chosen = np.arange(len(pool)) if rows is None else rows
         parts = ["head"] if self._regime.frozen else ["head", "trunk"]
         weights = self._local.replicate(only(weights, *parts))
         look = self._compiled(samples, views)
@@ -47,24 +52,24 @@ class Surveyor:
         def run(examples: Any, rows: np.ndarray) -> Survey:
             return look(weights, (examples, rows.astype(np.int32)), np.array(seed, np.uint32))
 
-        def survey(rows: np.ndarray) -> Survey:
-            return concatenate(map_batches(run, pool.fetch, rows, limit, self._local))
+        def survey(places: np.ndarray) -> Survey:
+            return concatenate(map_batches(run, pool.fetch, chosen[places], limit, self._local))
 
-        return self._devices.map_hosts(survey, len(pool))
+        return self._devices.map_hosts(survey, len(chosen))
 
     def _look(
         self, samples: int, views: int, weights: Weights, batch: tuple[Array, Array], seed: Array
     ) -> tuple[Array, ...]:
         regime, (examples, rows) = self._regime, batch
 
-        def look(key: Array, draws: Array | None) -> tuple[Array, Array]:
+        def look(key: Array, draws: Array | None) -> tuple[Array, ...]:
             features = regime.view(examples, draws)
             if not regime.frozen:
                 features, _ = regime.network.embed(weights, features)
             outputs, _ = regime.network.sample(weights, features, key, samples)
-            return outputs.features, mean_probabilities(outputs.logits)
+            return outputs.features, mean_probabilities(outputs.logits), features
 
-        def look_at_view(keys: Array) -> tuple[Array, Array]:
+        def look_at_view(keys: Array) -> tuple[Array, ...]:
             draws = jax.vmap(lambda row: regime.draws(jax.random.fold_in(keys[1], row), 1)[0])(rows)
             return look(keys[0], draws)
 

@@ -1,0 +1,82 @@
+"""`bum demo`: a classifier of printed digits meets handwriting, and adapts."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bum_jax import api
+from bum_jax.atomic import atomically
+from bum_jax.data import Dataset, ImageFormat, draw_shots, open_data
+from bum_jax.data.printed_digits import SIDE, handwritten_digits, printed_digits
+from bum_jax.evaluation.plots import new_figure
+from bum_jax.model import Prediction
+
+_SHOWN = 24
+_RIGHT, _WRONG = "#2c7a4b", "#d62728"
+
+
+def run_demo(out: Path) -> str:
+    """Trains four models under `out`, draws `demo.png` there, and returns a table of results."""
+    source = _saved(out / "printed.npz", *printed_digits())
+    target = _saved(out / "handwritten.npz", *handwritten_digits())
+    shots, scored = draw_shots(open_data(target), 1, seed=0)
+
+    plain = api.train(source, out=out / "source_only", steps=400)
+    models = {
+        "source only": plain,
+        "BUM": api.train(source, target, out=out / "bum", steps=1500),
+        "UIDM, no labels": api.adapt(plain, target, out=out / "uidm", steps=600),
+        "UIDM, 1 label a class": api.adapt(plain, target, shots, out=out / "uidm_1shot", steps=600),
+    }
+    predictions = {name: model.predict(scored) for name, model in models.items()}
+    accuracy = {name: np.mean(p.indices == scored.labels) for name, p in predictions.items()}
+    _draw(out / "demo.png", open_data(source), scored, predictions, accuracy)
+    return "\n".join(
+        [
+            f"Printed digits -> handwritten digits ({len(scored):,} images, labels hidden)",
+            *(f"  {name:<22} {100 * value:5.1f}%" for name, value in accuracy.items()),
+            f"Picture: {out / 'demo.png'}",
+            f"Next:    bum predict {out / 'uidm' / 'model'} {target}",
+        ]
+    )
+
+
+def _saved(path: Path, images: np.ndarray, labels: np.ndarray) -> Path:
+    """The data as a file, so that the other commands can use it too."""
+    if not path.exists():
+        with atomically(path) as draft:
+            np.savez_compressed(draft, images=images, labels=labels)
+    return path
+
+
+def _draw(
+    path: Path,
+    source: Dataset,
+    target: Dataset,
+    predictions: dict[str, Prediction],
+    accuracy: dict[str, float],
+) -> None:
+    """A strip of each domain, and under the target's what every model reads and how surely."""
+    heights = [1.3, 1.3, *[1] * len(predictions)]
+    figure, panels = new_figure(len(heights), 1, (10, 0.52), height_ratios=heights, sharex=True)
+    rng = np.random.default_rng(0)
+    titles = ["trained on", "tested on"]
+    for axes, data in zip(panels, (source, target), strict=False):
+        rows = rng.choice(len(data), _SHOWN, replace=False)
+        rows = rows[np.argsort(data.labels[rows], kind="stable")]
+        strip = np.concatenate(list(data.load(rows, ImageFormat(SIDE, 1))[..., 0]), axis=1)
+        axes.imshow(strip, cmap="gray_r", extent=(0, _SHOWN, 0, 1), aspect="auto")
+    for axes, (name, prediction) in zip(panels[2:], predictions.items(), strict=True):
+        titles.append(f"{name}\n{accuracy[name]:.1%}")
+        colours = np.where(prediction.indices[rows] == target.labels[rows], _RIGHT, _WRONG)
+        places = np.arange(_SHOWN) + 0.5
+        axes.bar(places, prediction.confidence[rows], 0.9, color=colours, alpha=0.2)
+        axes.set_ylim(0, 1)
+        for place, label, colour in zip(places, prediction.labels[rows], colours, strict=True):
+            axes.text(place, 0.45, label, color=colour, size=13, ha="center", va="center")
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set(xticks=[], yticks=[], xlim=(0, _SHOWN))
+        axes.set_ylabel(title, rotation=0, ha="right", va="center")
+        axes.spines[:].set_visible(False)
+    panels[-1].set_xlabel("Each model's answer; red is wrong, and the bar is its confidence.")
+    figure.savefig(path, dpi=110)
