@@ -35,15 +35,17 @@ def embed_2d(features: np.ndarray, limit: int = 1000, seed: int = 0) -> Embeddin
     """t-SNE of at most `limit` rows of [N, D] features. The rows depend on N and the seed alone."""
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
+    from threadpoolctl import threadpool_limits
 
     rows = subsample(len(features), limit, seed)
     chosen = np.asarray(features[rows], np.float32)
     if min(chosen.shape) < 2 or not np.ptp(chosen, axis=0).any():  # t-SNE would divide by zero
         return Embedding(rows, np.zeros((len(rows), 2), np.float32))
-    if min(chosen.shape) > _TSNE_WIDTH:
-        chosen = PCA(_TSNE_WIDTH, random_state=seed).fit_transform(chosen)
     tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, random_state=seed)
-    return Embedding(rows, tsne.fit_transform(chosen))
+    with threadpool_limits(1):  # on a busy machine, its threads mostly wait for each other
+        if min(chosen.shape) > _TSNE_WIDTH:
+            chosen = PCA(_TSNE_WIDTH, random_state=seed).fit_transform(chosen)
+        return Embedding(rows, tsne.fit_transform(chosen))
 
 
 def new_figure(
