@@ -16,7 +16,7 @@ import timm
 import torch
 import torchvision
 import transformers
-from torchvision.models.resnet import BasicBlock, Bottleneck, ResNet
+from torchvision.models.resnet import BasicBlock, ResNet
 
 from bum_jax.models.backbones import BACKBONES
 from bum_jax.models.pretrained import load_pretrained

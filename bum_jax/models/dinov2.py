@@ -9,10 +9,61 @@ from jax.typing import DTypeLike
 
 from bum_jax.errors import UserError
 from bum_jax.models.batch_norm import BatchMean
+from bum_jax.models.mixed_matmul import mixed_matmul
 
 PATCH = 14
 _TRAINED_GRID = 37  # The position embedding covers 518 pixels a side.
 _HEAD_WIDTH = 64
+
+
+Affine = tuple[Array, Array]  # kernel, bias
+
+
+def _affine(x: Array, layer: Affine) -> Array:
+    """A product in the kernel's dtype, accumulated in float32."""
+    kernel, bias = layer
+    return mixed_matmul(x.astype(kernel.dtype), kernel) + bias
+
+
+def _attend(askers: Array, tokens: Array, query: Affine, key: Affine, value: Affine) -> Array:
+    def heads(x: Array, layer: Affine) -> Array:
+        return _affine(x, layer).astype(x.dtype).reshape(*x.shape[:2], -1, _HEAD_WIDTH)
+
+    mixed = jax.nn.dot_product_attention(
+        heads(askers, query), heads(tokens, key), heads(tokens, value)
+    )
+    return mixed.reshape(askers.shape)
+
+
+def _attend_by_head(
+    askers: Array, tokens: Array, query: Affine, key: Affine, value: Affine
+) -> Array:
+    """`_attend` without transposing activations, so that the CPU runs each head as one kernel."""
+
+    def project(x: Array, layer: Affine, start: int) -> Array:
+        kernel, bias = (part[..., start : start + _HEAD_WIDTH] for part in layer)
+        return _affine(x, (kernel, bias)).astype(x.dtype)
+
+    heads = []
+    for start in range(0, tokens.shape[-1], _HEAD_WIDTH):
+        queries = project(askers, query, start) * _HEAD_WIDTH**-0.5
+        keys, values = project(tokens, key, start), project(tokens, value, start)
+        scores = jnp.einsum("bqd,bkd->bqk", queries, keys, preferred_element_type=jnp.float32)
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+        mixed = jnp.matmul(weights.astype(values.dtype), values, preferred_element_type=jnp.float32)
+        heads.append((mixed / weights.sum(-1, keepdims=True)).astype(tokens.dtype))
+    return jnp.concatenate(heads, axis=-1)
+
+
+class AffineParams(nn.Module):
+    """A dense layer's kernel, cast to `dtype`, and its bias."""
+
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, inputs: int, outputs: int) -> Affine:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs, outputs))
+        return kernel.astype(self.dtype), self.param("bias", nn.initializers.zeros, (outputs,))
 
 
 class Block(nn.Module):
@@ -25,21 +76,23 @@ class Block(nn.Module):
     def __call__(self, x: Array) -> Array:
         width = x.shape[-1]
 
-        def dense(name: str, inputs: Array, features: int = width) -> Array:
-            return nn.Dense(features, dtype=self.dtype, name=name)(inputs)
+        def layer(name: str, inputs: int = width, outputs: int = width) -> Affine:
+            return AffineParams(self.dtype, name=name)(inputs, outputs)
 
-        def heads(name: str, inputs: Array) -> Array:
-            return dense(name, inputs).reshape(*inputs.shape[:2], -1, _HEAD_WIDTH)
-
-        y = nn.LayerNorm(name="norm1")(x)
-        key, value = heads("key", y), heads("value", y)
+        askers = tokens = nn.LayerNorm(name="norm1")(x).astype(self.dtype)
         if self.class_token_only:
-            x, y = x[:, :1], y[:, :1]
-        y = jax.nn.dot_product_attention(heads("query", y), key, value).reshape(x.shape)
-        x += self.param("ls1", nn.initializers.ones, (width,)) * dense("proj", y)
+            x, askers = x[:, :1], tokens[:, :1]
+        projections = map(layer, ("query", "key", "value"))
+        y = jax.lax.platform_dependent(
+            askers, tokens, *projections, cpu=_attend_by_head, default=_attend
+        )
+        x += self.param("ls1", nn.initializers.ones, (width,)) * _affine(y, layer("proj"))
 
-        y = nn.gelu(dense("fc1", nn.LayerNorm(name="norm2")(x), 4 * width), approximate=False)
-        return x + self.param("ls2", nn.initializers.ones, (width,)) * dense("fc2", y)
+        y = _affine(nn.LayerNorm(name="norm2")(x), layer("fc1", outputs=4 * width))
+        y *= 0.5 + 0.5 * jax.lax.erf(y * 0.5**0.5)  # The exact GELU; nn.gelu's erfc is slower.
+        return x + self.param("ls2", nn.initializers.ones, (width,)) * _affine(
+            y, layer("fc2", inputs=4 * width)
+        )
 
 
 class DINOv2(nn.Module):
