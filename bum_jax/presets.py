@@ -7,9 +7,17 @@ from typing import Any
 
 Preset = dict[str, Any]
 
+
+def _merge(*parts: Preset) -> Preset:
+    return {name: value for part in parts for name, value in part.items()}
+
+
 _PLAIN: Preset = {
     "label_smoothing": 0.0,
+    "guard": False,
+    "calibrate": False,
     "data.validation": 0.0,
+    "stages.refine": 0.0,
     "model.dropout": 0.5,
     "model.classifier": "linear",
     "model.batch_norm": False,
@@ -18,10 +26,17 @@ _PLAIN: Preset = {
     "augment.shear": 0.0,
     "augment.rotate": 0.0,
     "augment.shift": 0.0,
+    "augment.flip": False,
     "augment.colour": 0.0,
     "augment.invert": 0.0,
 }
-_DIGIT_VIEWS: Preset = {"augment.scale": 0.3, "augment.shift": 0.07, "augment.flip": False}
+_ADAM: Preset = {
+    "optimizer.name": "adam",
+    "optimizer.learning_rate": 1e-3,
+    "optimizer.momentum": 0.5,
+    "optimizer.weight_decay": 1e-5,
+    "optimizer.schedule": "cosine",
+}
 _NESTEROV: Preset = {
     "optimizer.name": "sgd",
     "optimizer.learning_rate": 0.01,
@@ -30,57 +45,64 @@ _NESTEROV: Preset = {
     "optimizer.weight_decay": 5e-4,
     "optimizer.schedule": "inverse_decay",
 }
-_FINE_TUNING: Preset = {
-    "model.frozen": False,
-    "model.resize": 256,
-    "model.image_size": 224,
-    "model.bottleneck": 256,
-    "augment.flip": True,
-    "batch_size": 32,
-}
+_DIGITS: Preset = {"model.backbone": "lenet", "augment.scale": 0.3, "augment.shift": 0.07}
+_PHOTOS: Preset = {"model.bottleneck": 256, "model.image_size": 224, "augment.flip": True}
+_FINE_TUNED = _merge(_PHOTOS, {"model.frozen": False, "model.resize": 256, "batch_size": 32})
+_FROZEN = _merge(
+    _PHOTOS,
+    {
+        "steps": 600,
+        "model.backbone": "dinov2_small",
+        "model.frozen": True,
+        "model.input_dropout": True,
+        "model.normalize_features": True,
+        "augment.views": 2,
+    },
+)
 
-BUM: Preset = _PLAIN | {
-    "method": "bum",
-    "samples": 12,
-    "stages.pretrain": 0.0,
-    "bum.temperature": 1.5,
-    "bum.class_temperature": 1.8,
-    "bum.threshold": 0.2,
-    "bum.gap_weight": 0.25,
-}
-BUM_DIGITS: Preset = (
-    BUM
-    | _DIGIT_VIEWS
-    | {
-        "steps": 12000,
+BUM = _merge(
+    _PLAIN,
+    {
+        "method": "bum",
+        "samples": 12,
+        "stages.pretrain": 0.0,
+        "adversary.weight": 1.0,
+        "bum.temperature": 1.5,
+        "bum.class_temperature": 1.8,
+        "bum.threshold": 0.2,
+        "bum.gap_weight": 0.25,
+        "bum.class_shares": "equal",
+    },
+)
+BUM_DIGITS = _merge(
+    BUM,
+    _ADAM,
+    _DIGITS,
+    {
+        "steps": 8000,
         "batch_size": 64,
-        "model.backbone": "lenet",
         "model.hidden": (500,),
         "model.bottleneck": 0,
         "adversary.widths": (500, 500),
-        "optimizer.name": "adam",
-        "optimizer.learning_rate": 1e-3,
-        "optimizer.momentum": 0.5,
-        "optimizer.weight_decay": 1e-5,
-        "optimizer.schedule": "cosine",
-    }
+    },
 )
-BUM_OBJECTS: Preset = (
-    BUM
-    | _NESTEROV
-    | _FINE_TUNING
-    | {
+BUM_OBJECTS = _merge(
+    BUM,
+    _NESTEROV,
+    _FINE_TUNED,
+    {
         "steps": 10000,
         "model.backbone": "alexnet",
         "model.image_size": 227,
         "adversary.widths": (1024, 1024),
-    }
+    },
 )
+BUM_FROZEN = _merge(BUM, _ADAM, _FROZEN, {"batch_size": 32, "adversary.widths": (256, 256)})
 
-UIDM: Preset = (
-    _PLAIN
-    | _NESTEROV
-    | {
+UIDM = _merge(
+    _PLAIN,
+    _NESTEROV,
+    {
         "method": "uidm",
         "batch_size": 32,
         "label_smoothing": 0.1,
@@ -88,21 +110,30 @@ UIDM: Preset = (
         "stages.keep_best": True,
         "model.bottleneck": 256,
         "model.batch_norm": True,
+        "uidm.per_class": 3,
+        "uidm.share": 0.0,
+        "uidm.views": 2,
         "uidm.repeats": 5,
+        "uidm.neighbours": 0,
         "uidm.alpha": 200.0,
         "uidm.entropy_weight": 1.0,
-    }
+        "uidm.class_shares": "equal",
+    },
 )
-UIDM_DIGITS: Preset = (
-    UIDM
-    | _DIGIT_VIEWS
-    | {
-        "steps": 4000,
+UIDM_DIGITS = _merge(
+    UIDM,
+    _DIGITS,
+    {
+        "steps": 3000,
         "rounds": 10,
-        "model.backbone": "lenet",
         "model.hidden": (),
+        "augment.stretch": 0.25,
+        "augment.shear": 0.25,
         "augment.rotate": 10.0,
-        "uidm.per_class": 20,
-    }
+        "uidm.per_class": 100,
+    },
 )
-UIDM_OBJECTS: Preset = UIDM | _FINE_TUNING | {"epochs": 30, "model.classifier": "cosine"}
+UIDM_OBJECTS = _merge(
+    UIDM, _FINE_TUNED, {"epochs": 30, "model.classifier": "cosine", "uidm.survey": 0}
+)
+UIDM_FROZEN = _merge(UIDM, _FROZEN, {"rounds": 10})

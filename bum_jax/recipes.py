@@ -15,6 +15,9 @@ SMALL_IMAGE = 48  # pixels; up to here a small net trained from scratch suits th
 
 _COMMON: dict[str, Any] = {
     "batch_size": 64,
+    "guard": False,
+    "calibrate": False,
+    "bum.class_shares": "equal",
     "label_smoothing": 0.1,
     "model.bottleneck": 256,
     "model.batch_norm": True,
@@ -34,12 +37,16 @@ _COMMON: dict[str, Any] = {
     "augment.views": 2,
     "optimizer.name": "adam",
     "optimizer.learning_rate": 1e-3,
-    "optimizer.momentum": 0.5,
+    "optimizer.momentum": 0.9,
     "optimizer.weight_decay": 0.0,
     "optimizer.schedule": "cosine",
     "adversary.widths": (500, 500),
     "bum.class_temperature": 1.8,
     "uidm.per_class": 5,
+    "uidm.share": 0.9,
+    "uidm.views": 2,
+    "uidm.neighbours": 10,
+    "uidm.class_shares": "estimated",
     "uidm.entropy_weight": 1.0,
     "uidm.alpha": 200.0,
 }
@@ -47,7 +54,10 @@ _FROM_SCRATCH: dict[str, Any] = {
     "steps": 3000,
     "rounds": 10,
     "model.hidden": (),
-    "augment.scale": 0.3,
+    "optimizer.learning_rate": 3e-3,
+    "augment.scale": 0.35,
+    "augment.stretch": 0.25,
+    "augment.shear": 0.25,
     "augment.rotate": 10.0,
     "augment.shift": 0.07,
 }
@@ -94,6 +104,7 @@ def resolve(config: ConfigDict, domains: Domains) -> None:
         "model.precision": "bfloat16" if pretrained and has_fast_bfloat16() else "float32",
         "data.validation": 0.0,
         "stages.pretrain": 0.0,
+        "stages.refine": 0.0,
     }
     if pretrained and backbone:
         recipe["model.hidden"] = backbone.hidden

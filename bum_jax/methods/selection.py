@@ -1,7 +1,13 @@
 """Choosing the target images whose predicted labels can be trusted."""
 
 import numpy as np
+from ml_collections import ConfigDict
 from scipy.special import entr
+
+from bum_jax.methods.base import Choice, Problem, Round
+from bum_jax.methods.neighbours import propagate, usable_neighbours
+
+_LABEL_VOTES = 4  # a true label outvotes a prediction
 
 
 def source_like(probabilities: np.ndarray, per_class: int | np.ndarray) -> np.ndarray:
@@ -16,3 +22,43 @@ def source_like(probabilities: np.ndarray, per_class: int | np.ndarray) -> np.nd
     rank = np.empty(len(labels), int)
     rank[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return rank < np.broadcast_to(per_class, probabilities.shape[1])[labels]
+
+
+def select(settings: ConfigDict, problem: Problem, round_: Round) -> dict[str, Choice]:
+    """Splits the target into "selected" images, with labels, and the "target" rest."""
+    count = problem.sizes["target"]
+    limit = max(settings.survey, 50 * problem.classes) if settings.survey else count
+    rows = np.sort(round_.rng.permutation(count)[:limit])
+    beliefs = _beliefs(settings, round_, rows)
+    labels = beliefs.argmax(1).astype(np.int32)
+
+    share = settings.share * (1 + round_.progress) / 2
+    per_class = np.maximum(
+        settings.per_class, share * np.bincount(labels, minlength=problem.classes)
+    )
+    selected = source_like(beliefs, per_class) & settings.selection
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        whole = np.zeros((count, *values.shape[1:]), values.dtype)
+        whole[rows] = values
+        return whole
+
+    # Once most images are selected, the leftovers alone would be a skewed sample of the target.
+    rest = np.ones_like(selected) if settings.share or selected.all() else ~selected
+    return {
+        "selected": Choice(spread(selected), spread(beliefs if settings.soft_labels else labels)),
+        "target": Choice(spread(rest), spread(beliefs if settings.soft_labels else labels)),
+    }
+
+
+def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> np.ndarray:
+    """Eq. 5's probabilities, after the neighbours, labelled images included, have voted."""
+    survey = round_.survey("target", settings.repeats, settings.views, rows)
+    votes, embedding = survey.probabilities, survey.embedding
+    neighbours = usable_neighbours(votes, settings.neighbours)
+    if neighbours and round_.labels is not None:
+        shots = round_.rng.permutation(len(round_.labels))[: len(rows)]
+        known = _LABEL_VOTES * np.eye(votes.shape[1], dtype=np.float32)[round_.labels[shots]]
+        labeled = round_.survey("labeled", settings.repeats, settings.views, shots)
+        votes, embedding = np.vstack([votes, known]), np.vstack([embedding, labeled.embedding])
+    return propagate(votes, embedding, neighbours)[: len(rows)]

@@ -1,10 +1,10 @@
 """UIDM: source-free adaptation by uncertainty-guided mixup (Ma et al. 2021, Algorithm 1)."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from ml_collections import ConfigDict
 
@@ -12,16 +12,14 @@ from bum_jax import losses
 from bum_jax.losses import schedules
 from bum_jax.methods.base import (
     Batch,
-    Choice,
     Examples,
     Method,
     Outputs,
     Problem,
-    Round,
     Stream,
     Term,
 )
-from bum_jax.methods.selection import source_like
+from bum_jax.methods.selection import select
 from bum_jax.methods.source_only import labeled_stream
 from bum_jax.models.weights import is_classifier
 
@@ -53,26 +51,18 @@ def uidm(config: ConfigDict, problem: Problem) -> Method:
     if settings.selection:
         trusted["selected"] = Stream("target", size - sum(s.size for s in trusted.values()))
 
-    def refresh(round_: Round) -> dict[str, Choice]:
-        soft = round_.survey("target", settings.repeats, views=2).probabilities
-        selected = source_like(soft, settings.per_class) & settings.selection
-        hard = soft.argmax(1).astype(np.int32)
-        return {
-            "selected": Choice(selected, soft if settings.soft_labels else hard),
-            "target": Choice(~selected, soft if settings.soft_labels else None),
-        }
+    def as_probabilities(labels: Array | None) -> Array:
+        assert labels is not None
+        return jax.nn.one_hot(labels, problem.classes) if labels.ndim == 1 else labels
 
     def compose(key: Array, batch: Batch) -> tuple[Batch, Mixing]:
-        ratios = jax.random.beta(key, settings.beta_a, settings.beta_b, (3 * size,))
+        ratios = losses.mixup_ratios(key, settings.beta_a, settings.beta_b, 3 * size)
         if settings.ratio is not None:
             ratios = jnp.full_like(ratios, settings.ratio)
-        labels = [jnp.asarray(batch[name].labels) for name in trusted]
         mixing = Mixing(
             hybrid_ratio=ratios[:size] if settings.hybrid_mixup else jnp.ones(size),
             self_ratio=ratios[size:],
-            trusted_labels=[
-                jax.nn.one_hot(y, problem.classes) if y.ndim == 1 else y for y in labels
-            ],
+            trusted_labels=[as_probabilities(batch[name].labels) for name in trusted],
         )
         inputs, rest = [batch[name].inputs for name in trusted], batch["target"].inputs
         mixed = {"target": batch["target"]}
@@ -83,8 +73,8 @@ def uidm(config: ConfigDict, problem: Problem) -> Method:
         return mixed, mixing
 
     def guesses(outputs: Outputs) -> Array:
-        if outputs.target.labels is not None:
-            return outputs.target.labels
+        if settings.soft_labels:
+            return as_probabilities(outputs.target.labels)
         probabilities = jax.nn.softmax(jax.lax.stop_gradient(outputs.target.logits[0]))
         return losses.sharpen(probabilities, settings.sharpen)
 
@@ -99,7 +89,10 @@ def uidm(config: ConfigDict, problem: Problem) -> Method:
         return losses.squared_error(outputs["self"].logits[0], labels)
 
     def entropy_loss(outputs: Outputs) -> Array:
-        return losses.information_maximization(outputs.target.logits[0])
+        _, logits, labels = outputs.target
+        estimated = settings.class_shares == "estimated"
+        shares = as_probabilities(labels).mean(0) if estimated else None
+        return losses.information_maximization(logits[0], shares)
 
     terms = {"entropy_loss": Term(entropy_loss, settings.entropy_weight)}
     if trusted:
@@ -111,5 +104,5 @@ def uidm(config: ConfigDict, problem: Problem) -> Method:
         terms=terms,
         trains=lambda name: not is_classifier(name),
         compose=compose,
-        refresh=refresh if settings.selection or settings.soft_labels else None,
+        refresh=functools.partial(select, settings, problem),
     )

@@ -23,17 +23,14 @@ def plan_stages(
     sizes: Mapping[str, int],
     devices: Devices,
 ) -> list[Stage]:
-    """Source training if the config asks for it, then the method.
+    """The method, after source training and before UIDM where the config asks for those.
 
     Args:
         weights: the weights that the stages may train; a frozen trunk's are left out.
         sizes: the number of images in the source, target and labeled pools.
     """
-    shares = {config.method: 1.0}
-    if config.stages.pretrain and config.method != "source_only":
-        shares = {"source_only": config.stages.pretrain, config.method: 1 - config.stages.pretrain}
     stages, planned, share_so_far = [], 0, 0.0
-    for name, share in shares.items():
+    for name, share in _shares(config).items():
         needs = METHODS[name].needs
         visible = {pool: n for pool, n in sizes.items() if needs != "target" or pool != "source"}
         if name == "source_only" and config.method != name:
@@ -69,6 +66,17 @@ def plan_stages(
             rounds = config.rounds or math.ceil(steps / epoch)
             stages.append(Stage(name, learner, steps, rounds, adapts=needs != "source"))
     return stages
+
+
+def _shares(config: ConfigDict) -> dict[str, float]:
+    """Each stage's method, and its share of the steps."""
+    needs = METHODS[config.method].needs
+    first = config.stages.pretrain if config.method != "source_only" else 0.0
+    last = config.stages.refine if needs == "both" else 0.0
+    if first + last >= 1:
+        raise UserError("stages.pretrain and stages.refine must add up to less than 1.")
+    shares = [("source_only", first), (config.method, 1 - first - last), ("uidm", last)]
+    return {name: share for name, share in shares if share}
 
 
 def _problem(network: Network, weights: Weights, sizes: Mapping[str, int]) -> Problem:

@@ -1,0 +1,50 @@
+"""Letting similar images vote on each other's labels."""
+
+import numpy as np
+from scipy import sparse
+
+_SPREAD = 0.8  # the neighbours' part in each vote
+_PASSES = 20
+_BLOCK = 1024  # rows of the similarity matrix held at once
+
+
+def nearest(embedding: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `count` nearest other rows by centred cosine: [N, count] rows and similarities."""
+
+    def unit(x: np.ndarray) -> np.ndarray:
+        return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
+
+    points = unit(embedding)
+    points = unit(points - points.mean(0))
+    rows, similarities = [], []
+    for start in range(0, len(points), _BLOCK):
+        block = points[start : start + _BLOCK] @ points.T
+        np.fill_diagonal(block[:, start:], -np.inf)
+        rows.append(np.argpartition(block, -count, axis=1)[:, -count:])
+        similarities.append(np.take_along_axis(block, rows[-1], axis=1))
+    return np.concatenate(rows), np.concatenate(similarities)
+
+
+def usable_neighbours(probabilities: np.ndarray, wanted: int) -> int:
+    """`wanted`, or fewer where classes are so small that neighbours would be of other classes."""
+    sizes = np.bincount(probabilities.argmax(1))
+    typical_size = np.square(sizes).sum() / sizes.sum()
+    return int(np.clip((typical_size - 3) // 2, 0, wanted))
+
+
+def propagate(probabilities: np.ndarray, embedding: np.ndarray, neighbours: int) -> np.ndarray:
+    """Smooths [N, K] beliefs over the nearest-neighbour graph (Zhou et al. 2004).
+
+    It assumes nothing about how common each class is. A row's sum is the weight of its vote.
+    """
+    smoothed, size = probabilities, len(probabilities)
+    if neighbours:
+        rows, similarities = nearest(embedding, neighbours)
+        edges = np.maximum(similarities, 0).ravel() ** 3, rows.ravel()
+        graph = sparse.csr_array((*edges, np.arange(size + 1) * neighbours), (size, size))
+        graph += graph.T
+        scale = sparse.diags_array((graph.sum(1) + 1e-9) ** -0.5)
+        graph = scale @ graph @ scale
+        for _ in range(_PASSES):
+            smoothed = _SPREAD * (graph @ smoothed) + (1 - _SPREAD) * probabilities
+    return (smoothed / smoothed.sum(1, keepdims=True)).astype(np.float32)
