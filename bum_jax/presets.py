@@ -29,6 +29,7 @@ _PLAIN: Preset = {
     "augment.flip": False,
     "augment.colour": 0.0,
     "augment.invert": 0.0,
+    "augment.erase": 0.0,
 }
 _ADAM: Preset = {
     "optimizer.name": "adam",

@@ -34,6 +34,7 @@ _COMMON: dict[str, Any] = {
     "augment.flip": False,
     "augment.colour": 0.0,
     "augment.invert": 0.0,
+    "augment.erase": 0.0,
     "augment.views": 2,
     "optimizer.name": "adam",
     "optimizer.learning_rate": 1e-3,

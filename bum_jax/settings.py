@@ -94,6 +94,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "augment.flip": (None, SWITCH, "mirror half of the images"),
     "augment.colour": (None, FRACTION, "move each channel's black and white by up to this share"),
     "augment.invert": (None, CHANCE, "chance of a negative"),
+    "augment.erase": (None, CHANCE, "chance of a random rectangle painted over the image"),
     "augment.views": (None, whole(1, 16), "views of each image that a frozen trunk caches"),
     "optimizer.name": (None, one_of("adam", "sgd"), "`sgd` has Nesterov momentum"),
     "optimizer.learning_rate": (None, POSITIVE, "of new layers"),

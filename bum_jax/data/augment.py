@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-DRAWS = 20  # uniform numbers that one image's augmentation consumes
+DRAWS = 24  # uniform numbers that one image's augmentation consumes
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Augmentation:
     flip: bool = False
     colour: float = 0.0
     invert: float = 0.0
+    erase: float = 0.0
 
 
 def _warp(image: Array, matrix: Array, offset: Array, size: int) -> Array:
@@ -74,6 +75,16 @@ def _recolour(image: Array, draws: Array, settings: Augmentation) -> Array:
     return image
 
 
+def _erase(image: Array, draws: Array, chance: float) -> Array:
+    """Paints a rectangle in one colour (Zhong et al. 2020): a blot, or a stray stroke."""
+    side = len(image)
+    centre, aspect = side * (0.2 + 0.6 * draws[1:3]), 2 ** (3 * draws[3] - 1.5)
+    reach = side * (0.06 + 0.08 * draws[4]) * jnp.array([aspect, 1 / aspect])
+    rows, columns = jnp.abs(jnp.arange(side) - centre[:, None]) < reach[:, None]
+    covered = (draws[0] < chance) & rows[:, None, None] & columns[:, None]
+    return jnp.where(covered, 255 * jnp.clip(2 * draws[5 : 5 + image.shape[-1]] - 0.5, 0, 1), image)
+
+
 def augment(images: Array, draws: Array, size: int, settings: Augmentation) -> Array:
     """Random [B, size, size, C] views, in 0..255, of [B, H, H, C] images.
 
@@ -85,6 +96,8 @@ def augment(images: Array, draws: Array, size: int, settings: Augmentation) -> A
         image = _move(image, draws[:6], size, settings).astype(jnp.float32)
         if settings.flip:
             image = jnp.where(draws[6] < 0.5, image[:, ::-1], image)
+        if settings.erase:
+            image = _erase(image, draws[16:], settings.erase)
         return _recolour(image, draws[7:], settings)
 
     return jax.vmap(one)(images, draws)
