@@ -8,10 +8,21 @@ from ml_collections import ConfigDict
 from bum_jax.config import nearest
 from bum_jax.errors import UserError
 from bum_jax.losses.schedules import SCHEDULES
+from bum_jax.methods.adda import ADDA_DEFAULTS, adda
+from bum_jax.methods.adr import adr
 from bum_jax.methods.base import Method, Outputs, Problem, Stream, Term
 from bum_jax.methods.bum import bum
+from bum_jax.methods.cdan import cdan, cdan_e
 from bum_jax.methods.dann import dann
+from bum_jax.methods.ent import ent
+from bum_jax.methods.jan import jan
+from bum_jax.methods.mada import MADA_DEFAULTS, mada
+from bum_jax.methods.mixmatch import mixmatch
+from bum_jax.methods.mme import MME_DEFAULTS, mme
+from bum_jax.methods.s_t import s_t
+from bum_jax.methods.shot import shot
 from bum_jax.methods.source_only import source_only, with_target
+from bum_jax.methods.tent import TENT_DEFAULTS, tent
 from bum_jax.methods.uidm import uidm
 
 __all__ = ["METHODS", "Entry", "Method", "Outputs", "Problem", "Stream", "Term"]
@@ -30,6 +41,18 @@ METHODS: dict[str, Entry] = {
     "dann": Entry(dann),
     "bum": Entry(bum),
     "uidm": Entry(uidm, needs="target"),
+    "adda": Entry(adda, defaults=ADDA_DEFAULTS),
+    "jan": Entry(jan),
+    "cdan": Entry(cdan),
+    "cdan_e": Entry(cdan_e),
+    "mada": Entry(mada, defaults=MADA_DEFAULTS),
+    "s_t": Entry(s_t, needs="source"),
+    "ent": Entry(ent),
+    "mme": Entry(mme, defaults=MME_DEFAULTS),
+    "adr": Entry(adr),
+    "shot": Entry(shot, needs="target"),
+    "mixmatch": Entry(mixmatch, needs="target"),
+    "tent": Entry(tent, needs="target", defaults=TENT_DEFAULTS),
 }
 
 

@@ -1,0 +1,47 @@
+"""MADA: one discriminator for each class (Pei et al. 2018)."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from ml_collections import ConfigDict
+
+from bum_jax.losses import domain_loss
+from bum_jax.methods.base import Adversary, Forward, Method, Outputs, Problem, Term
+from bum_jax.methods.dann import domain_logits
+from bum_jax.methods.source_only import supervised, with_target
+from bum_jax.models.discriminator import Discriminator
+
+MADA_DEFAULTS = {"adversary.widths": (64, 64)}  # narrow, since there are K of them
+
+
+class ClassDiscriminators(nn.Module):
+    """[B, D + K] features and probabilities to [B, K] logits; the k-th network sees pₖ·f."""
+
+    widths: tuple[int, ...]
+    classes: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        features, probabilities = x[:, : -self.classes], x[:, -self.classes :]
+        each = nn.vmap(Discriminator, variable_axes={"params": 0}, split_rngs={"params": True})
+        return each(self.widths)(probabilities.T[:, :, None] * features).T
+
+
+def _joint(batch: Forward) -> Array:
+    probabilities = jax.nn.softmax(jax.lax.stop_gradient(batch.logits[0]))
+    return jnp.hstack([batch.features, probabilities])
+
+
+def mada(config: ConfigDict, problem: Problem) -> Method:
+    def domain(outputs: Outputs) -> Array:
+        logits = domain_logits(config, outputs, _joint(outputs.source), _joint(outputs.target))
+        return jax.vmap(domain_loss, in_axes=1)(*logits).sum()
+
+    module = ClassDiscriminators(config.adversary.widths, problem.classes)
+    method = with_target(config, supervised(config, problem)).with_terms(domain_loss=Term(domain))
+    return dataclasses.replace(
+        method, adversary=Adversary(module, problem.features + problem.classes)
+    )

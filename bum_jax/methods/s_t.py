@@ -1,0 +1,13 @@
+"""S+T: supervised training on the source and the labelled target images (Saito et al. 2019)."""
+
+from ml_collections import ConfigDict
+
+from bum_jax.errors import UserError
+from bum_jax.methods.base import Method, Problem
+from bum_jax.methods.source_only import supervised
+
+
+def s_t(config: ConfigDict, problem: Problem) -> Method:
+    if "labeled" not in problem.sizes:
+        raise UserError("s_t needs labelled target images. Pass --labeled, or use source_only.")
+    return supervised(config, problem)
