@@ -1,0 +1,189 @@
+"""Choosing among settings without target labels."""
+
+import dataclasses
+import hashlib
+import itertools
+import json
+import math
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from bum_jax.api import ModelLike, as_model
+from bum_jax.atomic import atomically
+from bum_jax.config import ConfigLike, describe, make_config
+from bum_jax.data import Dataset, prepare_domains, split
+from bum_jax.errors import DivergedError, RunError, UserError
+from bum_jax.evaluation import validation
+from bum_jax.job import Result, make_regime, run_job
+from bum_jax.methods import method_name
+from bum_jax.methods.base import Survey
+from bum_jax.model import Model
+from bum_jax.models.weights import is_classifier
+from bum_jax.progress import log
+from bum_jax.training.devices import Devices
+from bum_jax.training.survey import Surveyor
+
+MOST_SETTINGS = 1000
+HELD_OUT = 0.1  # of the source, to score the reverse model on
+_FIXED = ("data.source", "data.target", "data.labeled", "data.monitor")
+
+
+def parse_grid(texts: Iterable[str]) -> dict[str, list[str]]:
+    """The values of each `KEY=A,B`. Commas in brackets, as in `KEY=(8,8),(16,)`, don't split."""
+    grid: dict[str, list[str]] = {}
+    for text in texts:
+        name, _, values = text.partition("=")
+        found = [value.strip() for value in re.findall(r"(?:[^,(\[]|[(\[][^)\]]*.?)+", values)]
+        if not found:
+            raise UserError(f"--try {text} has no values. Write it as --try KEY=A,B.")
+        grid.setdefault(name.strip(), []).extend(found)
+    return grid
+
+
+def tune(
+    grid: Mapping[str, Sequence[Any]],
+    source: Any = None,
+    target: Any = None,
+    labeled: Any = None,
+    *,
+    model: ModelLike | None = None,
+    out: str | Path | None = None,
+    method: str | None = None,
+    backbone: str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    config: ConfigLike = None,
+) -> dict[str, Any]:
+    """Tries every combination in `grid`, and returns the `best` one with the whole `ranking`.
+
+    With `source` it scores by reverse validation, and with `model` by neighbour information.
+    The other arguments are those of `train` and `adapt`.
+
+    Args:
+        grid: the values to try, by dotted name.
+        out: gets the trials, `tuning.json` and the chosen `model`. The same call resumes it.
+    """
+    if model is not None and source is not None:
+        raise UserError("Give tune a MODEL to adapt or --source to train on, not both.")
+    data = {"data.source": source, "data.target": target, "data.labeled": labeled}
+    options = {"method": method, "model.backbone": backbone, "seed": seed, "steps": steps}
+    base = make_config(config, data | options)
+    candidates = _candidates(grid)
+    start = None if model is None else as_model(model)
+    if base.data.target is None or (start is None and base.data.source is None):
+        raise UserError("tune needs --target, and either --source or a MODEL.")
+    out = None if out is None else Path(out).expanduser()
+    if out and out.exists() and not (out / "trials").is_dir() and _occupied(out):
+        raise UserError(f"{out} exists and is not from tune. Choose a new or empty folder.")
+
+    def folder(kind: str, settings: dict[str, Any]) -> Path | None:
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+        return out and out / kind / digest[:12]
+
+    ranking: list[dict[str, Any]] = []
+    for number, settings in enumerate(candidates, start=1):
+        log.info("Trial %d of %d: %s", number, len(candidates), json.dumps(settings))
+        try:
+            _, score = trial(make_config(base, settings), folder("trials", settings), start)
+            ranking.append({"settings": settings, "score": score})
+        except DivergedError as error:
+            log.warning("%s", error)
+            ranking.append({"settings": settings, "score": None, "error": str(error)})
+    ranking.sort(key=lambda row: math.inf if row["score"] is None else -row["score"])
+    if ranking[0]["score"] is None:
+        raise RunError("Every trial diverged. Try lower learning rates or weights.")
+
+    best = ranking[0]["settings"]
+    criterion = "reverse_validation" if start is None else "neighbour_information"
+    report = {"criterion": criterion, "best": best, "ranking": ranking}
+    if out:
+        # Reverse validation held some source images out, so the choice trains again on all.
+        run = folder("chosen" if start is None else "trials", best)
+        chosen = run_job(make_config(base, best), run, start).model
+        report |= {"run": str(run), "model": str(out / "model")}
+        shutil.rmtree(out / "model", ignore_errors=True)  # a copy of an earlier grid's choice
+        chosen.save(out / "model")
+        with atomically(out / "tuning.json") as file:
+            file.write_text(json.dumps(report, indent=2) + "\n")
+    return report
+
+
+def trial(config: ConfigDict, out: Path | None, start: Model | None = None) -> tuple[Result, float]:
+    """One setting's run and its label-free score."""
+    if start is None:
+        return _reverse_validation(config, out)
+    result = run_job(config, out, start)
+    target = prepare_domains(target=config.data.target).target
+    assert target is not None
+    target = target.subset(
+        np.random.default_rng(0).permutation(len(target))[: validation.MOST_IMAGES]
+    )
+    # Neighbours come from the unadapted trunk, so that no candidate can shape its own test.
+    neighbours = validation.nearest_neighbours(survey(start, target, result.config).embedding)
+    probabilities = survey(result.model, target, result.config).probabilities
+    return result, validation.neighbour_information(probabilities, neighbours)
+
+
+def survey(model: Model, dataset: Dataset, config: ConfigDict) -> Survey:
+    """Features and calibrated predictions. With a frozen trunk it reads the run's cached features.
+
+    Args:
+        config: the resolved config of a run of this model.
+    """
+    devices = Devices.available(config.devices)
+    regime = make_regime(config, model, devices)
+    weights = {
+        n: w / model.temperature if is_classifier(n) else w for n, w in model.weights.items()
+    }
+    return Surveyor(regime, devices)(weights, regime.pool(dataset), config.samples)
+
+
+def _reverse_validation(config: ConfigDict, out: Path | None) -> tuple[Result, float]:
+    """Adapts back from the self-labelled target, and scores on held-out source images.
+
+    This is the procedure of Ganin et al. 2016, which Wen et al. 2019 follow.
+    """
+    whole, target, _, classes = prepare_domains(config.data.source, config.data.target)
+    assert whole is not None and target is not None
+    source, held_out = split(whole, HELD_OUT, config.seed)
+    if not len(held_out):
+        raise UserError(f"{whole.name} is too small to hold a tenth out. Give more source images.")
+    forward = run_job(make_config(config, {"data.source": source}), out and out / "forward")
+    guesses = survey(forward.model, target, forward.config).probabilities.argmax(1)
+    if len(np.unique(guesses)) == 1:  # nothing can be learnt back from a single class
+        return forward, 0.0
+    guessed = dataclasses.replace(target, labels=guesses.astype(np.int32), classes=classes)
+    settings = make_config(forward.config, {"data.source": guessed, "data.target": source})
+    settings.data.monitor = None
+    reverse = run_job(settings, out and out / "reverse")
+    predicted = survey(reverse.model, held_out, reverse.config).probabilities.argmax(1)
+    return forward, float(np.mean(predicted == held_out.labels))
+
+
+def _candidates(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every combination as plain values, all of them checked before any is trained."""
+    if fixed := [name for name in grid if name in _FIXED or name.endswith(".fn")]:
+        raise UserError(f"tune can't vary {fixed[0]}. Give it one value, outside the grid.")
+    count = math.prod(map(len, grid.values()))
+    if not grid or not 1 <= count <= MOST_SETTINGS:
+        raise UserError(
+            f"The grid has {count if grid else 0:,} settings, and tune takes 1 to "
+            f"{MOST_SETTINGS:,}. Change the values to try."
+        )
+
+    def plain(name: str, value: Any) -> Any:
+        value = describe(make_config({name: value}))[name]
+        return method_name(value) if name == "method" else value
+
+    columns = [[plain(name, value) for value in values] for name, values in grid.items()]
+    return [dict(zip(grid, row, strict=True)) for row in itertools.product(*columns)]
+
+
+def _occupied(path: Path) -> bool:
+    return path.is_file() or any(path.iterdir())
