@@ -1,0 +1,8 @@
+"""BUM on Office-31 with a frozen DINOv2-small trunk, which a CPU can afford."""
+
+from bum_jax import presets
+from bum_jax.tasks import photo_task
+
+
+def get_config(task: str = "amazon-webcam") -> presets.Preset:
+    return presets.BUM_FROZEN | photo_task("office31", task)

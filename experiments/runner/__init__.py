@@ -1,0 +1,1 @@
+"""Tasks × methods × seeds: running the cells, and turning them into tables and figures."""
