@@ -82,7 +82,7 @@ class Network:
         images = jnp.zeros((1, a.image_size, a.image_size, a.channels))
         if trunk is None:
             trunk = flatten("trunk", jax.jit(self.trunk.init)(trunk_key, images))
-        width = jax.eval_shape(self.embed, trunk, images)[0].shape[-1]
+        width = _traced_once.eval_shape(self, trunk, images)[0].shape[-1]
         head = jax.jit(self.head.init)(head_key, jnp.zeros((1, width)), head_key)
         return trunk | flatten("head", head)
 
@@ -126,3 +126,7 @@ class Network:
         variables, share = variables_of("head", weights), Share(len(features))
         classify = functools.partial(self.head.apply, variables, features, method="classify")
         return jnp.asarray(mc_samples(lambda key: classify(key, share), key, count))
+
+
+# Tracing a large trunk takes longer than a whole run on its cached features.
+_traced_once = jax.jit(Network.embed, static_argnums=0)

@@ -1,5 +1,6 @@
 """Pretrained PyTorch weights as Flax variables."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -61,13 +62,18 @@ def load_pretrained(name: str, weights: str = "") -> Pretrained:
     return Pretrained(tree, list(head.values()), classifier)
 
 
-def _expected_shapes(backbone: Backbone, classifier: np.ndarray | None) -> Shapes:
-    """The trunk's variables by (collection, *path), and the later layers under "head"."""
+@functools.cache
+def _trace(backbone: Backbone) -> Any:
     side = backbone.image_size
-    features, variables = jax.eval_shape(
+    return jax.eval_shape(
         lambda x: backbone.trunk().init_with_output(jax.random.key(0), x),
         jax.ShapeDtypeStruct((1, side, side, backbone.channels), jnp.float32),
     )
+
+
+def _expected_shapes(backbone: Backbone, classifier: np.ndarray | None) -> Shapes:
+    """The trunk's variables by (collection, *path), and the later layers under "head"."""
+    features, variables = _trace(backbone)
     shapes = {path: leaf.shape for path, leaf in flatten_dict(variables).items()}
     layers = {f"fc{number}": width for number, width in enumerate(backbone.hidden, 6)}
     if classifier is not None:
