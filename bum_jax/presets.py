@@ -122,16 +122,21 @@ UIDM = _merge(
     },
 )
 UIDM_DIGITS = _merge(
-    UIDM,
+    UIDM,  # the paper has no digit experiments: the values below are ours
+    _ADAM,
     _DIGITS,
     {
-        "steps": 3000,
+        "steps": 2500,
+        "batch_size": 64,
+        "optimizer.learning_rate": 3e-3,
+        "optimizer.momentum": 0.9,
+        "augment.erase": 0.7,
         "rounds": 10,
         "model.hidden": (),
         "augment.stretch": 0.25,
         "augment.shear": 0.25,
         "augment.rotate": 10.0,
-        "uidm.per_class": 100,
+        "uidm.per_class": 20,
     },
 )
 UIDM_OBJECTS = _merge(
