@@ -1,5 +1,6 @@
 """The `bum` command. Results go to standard output; progress and errors to standard error."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         from bum_jax.cli import commands  # only now, so that --help does not wait for JAX
 
+        if arguments.command in ("train", "adapt"):
+            from bum_jax.training.hosts import connect_hosts
+
+            connect_hosts()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # names must survive any locale
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
         getattr(commands, arguments.command.replace("import", "import_"))(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -9,14 +9,16 @@ from typing import Any
 
 import filelock
 
-from bum_jax.atomic import STAGING_PREFIX, atomically
+from bum_jax.atomic import STAGING_PREFIX, atomically, naming_write_errors
 from bum_jax.errors import UserError
 from bum_jax.training import checkpoints
+from bum_jax.training.hosts import same_on_all_hosts
 
 FORMAT_VERSION = 1
-# These can't change the weights. Data counts by its content, not by where it lies.
-_FREE_SETTINGS = {"log_every", "monitor_every", "checkpoint_seconds", "devices", "model.weights"}
-_FREE_SETTINGS |= {"data.source", "data.target", "data.labeled", "data.monitor"}
+# Data and weights count by their content, not by where they lie.
+_PATHS = {"data.source", "data.target", "data.labeled", "data.monitor", "model.weights"}
+# These can't change the weights.
+_FREE_SETTINGS = _PATHS | {"log_every", "monitor_every", "checkpoint_seconds", "devices"}
 
 
 def read_description(run: Path) -> dict[str, Any] | None:
@@ -27,6 +29,8 @@ def read_description(run: Path) -> dict[str, Any] | None:
     try:
         description = json.loads(file.read_text("utf-8"))
         version = int(description["run_format"])
+        if version <= FORMAT_VERSION and not {"settings", "chosen", "inputs"} <= description.keys():
+            raise KeyError
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{file} does not describe a run. Choose another folder.") from error
     if version > FORMAT_VERSION:
@@ -72,20 +76,20 @@ class Run:
         """Holds the folder for the run with these `settings`, `chosen` names and `inputs`."""
         self._description = {"run_format": FORMAT_VERSION, **description}
         with contextlib.ExitStack() as held:
-            if self.output:
-                self._refuse_foreign_folder(self.output)
-                self.output.mkdir(parents=True, exist_ok=True)
-                try:
-                    held.enter_context(filelock.FileLock(self.output / ".lock", timeout=0))
-                except filelock.Timeout:
-                    raise UserError(
-                        f"Another process is writing {self.path}. Wait for it, or choose another "
-                        "--out."
-                    ) from None
-                for leftover in self.output.glob(f"{STAGING_PREFIX}*"):
-                    shutil.rmtree(leftover)
-            self.stored = read_description(self.path) if self.path else None
-            self._refuse_changes()
+            view = "refused"
+            try:
+                if self.output:
+                    self._lock(self.output, held)
+                self.stored = read_description(self.path) if self.path else None
+                self._refuse_changes()
+                view = self._view()
+            finally:  # even after a refusal, or the other hosts would wait for this one
+                agreed = same_on_all_hosts(view)
+            if not agreed:
+                raise UserError(
+                    "Another host refused this run or sees a different one. Give all hosts the "
+                    "same settings and data, and an --out on a file system that they share."
+                )
             yield
 
     def resume(self) -> tuple[int, checkpoints.Arrays] | None:
@@ -104,7 +108,8 @@ class Run:
         self.history.append(line)
         if self.output:
             self._describe(self.output)
-            with (self.output / "metrics.jsonl").open("a") as file:
+            path = self.output / "metrics.jsonl"
+            with naming_write_errors(path), path.open("a") as file:
                 file.write(json.dumps(line) + "\n")
 
     def checkpoint(self, step: int, arrays: checkpoints.Arrays) -> None:
@@ -119,10 +124,25 @@ class Run:
                 file.write_text(json.dumps(self._description, indent=2) + "\n")
             self.stored = self._description
 
-    def _refuse_foreign_folder(self, output: Path) -> None:
+    def _view(self) -> str:
+        """What hosts must have in common to take the same steps."""
+        settings = {n: x for n, x in self._description["settings"].items() if n not in _PATHS}
+        saved = checkpoints.saved_steps(self.path / "checkpoints") if self.path else []
+        return json.dumps([settings, self._description["inputs"], saved, self.finished])
+
+    def _lock(self, output: Path, held: contextlib.ExitStack) -> None:
         occupied = output.is_file() or any(p.name[0] != "." for p in output.glob("*"))
         if occupied and read_description(output) is None:
             raise UserError(f"{output} exists and is not a run. Choose a new or empty folder.")
+        output.mkdir(parents=True, exist_ok=True)
+        try:
+            held.enter_context(filelock.FileLock(output / ".lock", timeout=0))
+        except filelock.Timeout:
+            raise UserError(
+                f"Another process is writing {output}. Wait for it, or choose another --out."
+            ) from None
+        for leftover in output.glob(f"{STAGING_PREFIX}*"):
+            shutil.rmtree(leftover)
 
     def _refuse_changes(self) -> None:
         if self.stored is None:
