@@ -63,7 +63,8 @@ def run_job(
     model = start or new_model(config, domains, trunk)
     datasets = _datasets(config, domains)
 
-    inputs = _fingerprints(domains, model, start is not None or bool(config.model.weights))
+    bound = trunk is not None and trunk.scope is not None
+    inputs = _fingerprints(domains, model, start is not None or bound or bool(config.model.weights))
     with run.claim(
         {"settings": describe(config), "chosen": chosen, "inputs": inputs if out else {}}
     ):

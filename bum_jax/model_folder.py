@@ -10,9 +10,11 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from bum_jax.atomic import atomically
+from bum_jax.config import checked
 from bum_jax.errors import UserError
 from bum_jax.models.network import Architecture
 from bum_jax.models.weights import Weights
+from bum_jax.settings import NUMBER, POSITIVE, SETTINGS, TEXT
 
 FORMAT_VERSION = 1
 
@@ -26,7 +28,7 @@ def write(
 ) -> None:
     if path.is_file() or any(path.glob("*")):
         raise UserError(f"{path} already exists. Choose a new folder for the model.")
-    tensors = safetensors.save({name: np.ascontiguousarray(w) for name, w in weights.items()})
+    tensors = safetensors.save({name: np.asarray(w, order="C") for name, w in weights.items()})
     description = {
         "format_version": FORMAT_VERSION,
         "classes": classes,
@@ -51,22 +53,35 @@ def read(path: Path) -> tuple[Architecture, Weights, tuple[str, ...], float]:
     try:
         description = json.loads((path / "model.json").read_text("utf-8"))
         if description["format_version"] > FORMAT_VERSION:
-            raise UserError(
+            raise _NewerFormat(
                 f"{path} is a model of format version {description['format_version']}, and this "
                 f"bum_jax reads up to version {FORMAT_VERSION}. Upgrade bum_jax."
             )
         tensors = (path / "weights.safetensors").read_bytes()
         if zlib.crc32(tensors) != description["weights_crc32"]:
             raise ValueError("weights.safetensors does not match its checksum")
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in description["architecture"].items()
-        }
-        architecture, classes = Architecture(**fields), tuple(description["classes"])
+        architecture = _architecture(description["architecture"])
+        classes = tuple(checked("a class name", name, TEXT) for name in description["classes"])
         if len(set(classes)) != architecture.classes or len(classes) != architecture.classes:
             raise ValueError(f"it needs {architecture.classes} distinct class names")
-        return architecture, safetensors.load(tensors), classes, float(description["temperature"])
-    except UserError:
+        temperature = checked("temperature", description["temperature"], POSITIVE)
+        return architecture, safetensors.load(tensors), classes, temperature
+    except _NewerFormat:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"The model {path} is damaged: {error}. Copy it again.") from error
+        reason = str(error).rstrip(".")
+        raise UserError(f"The model {path} is damaged: {reason}. Copy it again.") from error
+
+
+class _NewerFormat(UserError):
+    """Not damage, so it keeps its own message."""
+
+
+def _architecture(fields: dict[str, Any]) -> Architecture:
+    """Held to the settings' limits, since a MODEL may come from anyone."""
+    for name, value in fields.items():
+        if setting := SETTINGS.get(f"model.{name}"):
+            fields[name] = checked(name, value, setting.rule)
+        elif isinstance(value, list):
+            fields[name] = tuple(checked(name, number, NUMBER) for number in value)
+    return Architecture(**fields)

@@ -42,7 +42,8 @@ class BatchNorm(nn.Module):
         if batch_mean is not None:
             mean = batch_mean(batch_first(wide))
             var = batch_mean(batch_first(jnp.square(wide - spread(mean))))
-            running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
-            running_var.value += (1 - self.momentum) * (var - running_var.value)
+            for running, new in ((running_mean, mean), (running_var, var)):
+                # Not `+=`, which would write into a caller's NumPy array.
+                running.value = running.value + (1 - self.momentum) * (new - running.value)
         gain = scale * jax.lax.rsqrt(var + self.epsilon)
         return ((wide - spread(mean)) * spread(gain) + spread(bias)).astype(x.dtype)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bum_jax.cache import cache_dir
-from bum_jax.errors import UserError
+from bum_jax.errors import RunError
 from bum_jax.progress import log
 
 
@@ -44,13 +44,8 @@ class FeatureCache:
         try:
             with self._open() as db:
                 return action(db)
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise UserError(
-                    f"Could not use the feature cache {self.path}: {error}. "
-                    "Free some space there, or set BUM_CACHE_DIR to another folder."
-                ) from error
-        log.warning("The feature cache %s is damaged; computing the features again.", self.path)
+        except (sqlite3.DatabaseError, UnicodeDecodeError):  # the latter: garbage in a message
+            log.warning("The feature cache %s is damaged; computing the features again.", self.path)
         self.path.unlink(missing_ok=True)
         with self._open() as db:
             return action(db)
@@ -58,8 +53,17 @@ class FeatureCache:
     @contextlib.contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with contextlib.closing(sqlite3.connect(self.path, timeout=600)) as db, db:
-            db.execute(
-                "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, vector, checksum)"
-            )
-            yield db
+        try:
+            with contextlib.closing(sqlite3.connect(self.path, timeout=600)) as db, db:
+                db.text_factory = bytes
+                db.execute(
+                    "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, vector, checksum)"
+                )
+                yield db
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_READONLY):
+                raise  # how a damaged schema or header shows
+            raise RunError(
+                f"Could not use the feature cache {self.path}: {error}. "
+                "Free some space there, delete that file, or set BUM_CACHE_DIR to another folder."
+            ) from error

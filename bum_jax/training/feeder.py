@@ -67,7 +67,7 @@ class Feeder:
         choices = {
             name: Choice(np.ones(len(pool), bool), np.zeros(len(pool), np.int32))
             for name, pool in pools.items()
-            if not pool.dataset.classes and name != "target"
+            if not pool.dataset.classes and self._learner.method.refresh
         }
         jax.eval_shape(self.compiled, state, self.load(range(1), choices), np.zeros(3, np.int32))
 

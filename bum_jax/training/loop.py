@@ -84,7 +84,6 @@ class Loop:
                 weights = snapshot.best or only(self._weights(snapshot), "trunk", "head")
                 before = snapshot.before
             trained, offset = True, offset + stage.steps
-        self._save(snapshot, offset)
         return weights, before
 
     def _train(self, stage: Stage, feeder: Feeder, snapshot: Snapshot, offset: int) -> None:
@@ -96,7 +95,8 @@ class Loop:
                 bar.update(step - done)
                 done = step
                 stopping = self.devices.anywhere(bool(signals))
-                if stopping or time.monotonic() - self._saved_at >= self.config.checkpoint_seconds:
+                due = time.monotonic() - self._saved_at >= self.config.checkpoint_seconds
+                if stopping or due or step == stage.steps:  # signals aren't held between stages
                     self._save(snapshot, offset + step)
                 if stopping:
                     break

@@ -88,7 +88,10 @@ class Features(Images):
         recipe = hashlib.sha256(
             repr((a.backbone, a.resize, a.image_size, a.mean, a.std, network.precision)).encode()
         )
-        recipe.update(repr(network.custom_trunk).encode())
+        recipe.update(repr(network.custom_trunk).encode() + b"full decode" * a.full_decode)
+        if network.custom_trunk is not None:  # its code can be edited, so what it computes counts
+            image = np.zeros((1, a.image_size, a.image_size, a.channels), np.float32)
+            recipe.update(jax.jit(network.embed).lower(trunk, image).as_text().encode())
         for name in sorted(trunk):
             recipe.update(name.encode() + np.asarray(trunk[name]).tobytes())
         self._cache = FeatureCache(b"1" + recipe.digest())
