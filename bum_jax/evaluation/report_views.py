@@ -1,0 +1,98 @@
+"""What each of a run's models makes of each domain: the raw material of a report."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bum_jax.data.labels import NO_LABEL
+from bum_jax.evaluation.report_data import Images
+from bum_jax.model import Model
+from bum_jax.models.weights import is_classifier
+from bum_jax.training.pools import Pool
+from bum_jax.training.survey import Surveyor
+
+SAMPLES = 12  # as in `predict`
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One model's predictions on one domain."""
+
+    features: np.ndarray  # [N, D]
+    probabilities: np.ndarray  # [N, K]
+    labels: np.ndarray  # [N], NO_LABEL where unknown
+
+    @functools.cached_property
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(1)
+
+    @functools.cached_property
+    def confidence(self) -> np.ndarray:
+        return self.probabilities.max(1)
+
+    @functools.cached_property
+    def entropy(self) -> np.ndarray:
+        from scipy.special import entr
+
+        return entr(self.probabilities).sum(1)
+
+    @functools.cached_property
+    def shares(self) -> np.ndarray:
+        """[K] fractions of the images that each class is given."""
+        return np.bincount(self.predicted, minlength=self.probabilities.shape[1]) / len(self.labels)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.labels != NO_LABEL
+
+    @property
+    def right(self) -> np.ndarray:
+        """For each labelled image, whether the prediction is its label."""
+        return (self.predicted == self.labels)[self.labelled]
+
+
+@dataclass(frozen=True, eq=False)
+class Story:
+    """All that a page is made from."""
+
+    name: str
+    classes: tuple[str, ...]
+    settings: Mapping[str, Any]
+    history: list[dict[str, Any]]
+    verdict: Mapping[str, Any] | None
+    images: Images
+    views: dict[str, dict[str, View]]  # by moment ("before" if any, "after"), then by domain
+
+    @property
+    def domain(self) -> str:
+        """The one that the page is about: the target if there is one."""
+        return list(self.images.datasets)[-1]
+
+    @property
+    def moments(self) -> dict[str, View]:
+        return {moment: views[self.domain] for moment, views in self.views.items()}
+
+    @property
+    def before(self) -> View | None:
+        return self.moments.get("before")
+
+    @property
+    def after(self) -> View:
+        return self.moments["after"]
+
+    def title(self, moment: str) -> str:
+        return moment.capitalize() if self.before else "This model"
+
+
+def observe(surveyor: Surveyor, model: Model, pool: Pool) -> View:
+    """`model.predict`'s probabilities, with the classifier's features."""
+    # Dividing the last layer divides the logits.
+    weights = {
+        name: value / model.temperature if is_classifier(name) else value
+        for name, value in model.weights.items()
+    }
+    survey = surveyor(weights, pool, SAMPLES)
+    return View(survey.features, survey.probabilities, pool.dataset.labels)
