@@ -95,7 +95,8 @@ def _scatter(
 
     order = np.random.default_rng(0).permutation(len(points))  # so that no group hides another
     colours = np.array(palette)[np.asarray(groups, int) % len(palette)]
-    axes.scatter(*points[order].T, c=colours[order].tolist(), s=9, alpha=0.8, linewidths=0)
+    x, y = points[order].T
+    axes.scatter(x, y, c=colours[order].tolist(), s=9, alpha=0.8, linewidths=0)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_visible(False)
     if names:
