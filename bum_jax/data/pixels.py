@@ -20,6 +20,7 @@ class ImageFormat:
 
     size: int
     channels: int
+    full_decode: bool = False  # never read a large JPEG at a reduced scale
 
     def __post_init__(self) -> None:
         if self.size < 1 or self.channels not in (1, 3):
@@ -55,6 +56,8 @@ def fit(image: Image.Image, format: ImageFormat) -> np.ndarray:
     """A grey or RGB image as uint8 [size, size, channels], by antialiased bilinear resizing."""
     if format.channels == 1 and image.mode != "L":
         image = image.convert("L")
+    # Each pass rounds, and which comes first depends on Pillow's version unless we choose.
+    image = image.resize((format.size, image.height), Image.Resampling.BILINEAR)
     resized = np.asarray(image.resize((format.size, format.size), Image.Resampling.BILINEAR))
     return np.broadcast_to(np.atleast_3d(resized), (format.size, format.size, format.channels))
 

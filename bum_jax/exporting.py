@@ -1,0 +1,95 @@
+"""A model as one `jax.export` function, which runs without this library."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from safetensors import numpy as safetensors
+
+from bum_jax.api import ModelLike, as_model
+from bum_jax.atomic import atomically
+from bum_jax.config import checked
+from bum_jax.data.resizing import MAX_SIDE, fit_batch
+from bum_jax.errors import UserError
+from bum_jax.model import Model
+from bum_jax.settings import SAMPLES, SEED
+from bum_jax.training import inference
+
+PLATFORMS = ("cpu", "cuda", "tpu")
+_LIMITS = (
+    f"height <= {MAX_SIDE}",
+    f"width <= {MAX_SIDE}",
+    "channels <= 3",
+    "mod(channels, 2) >= 1",
+)
+
+
+def export(model: ModelLike, out: str | Path, samples: int = 12, seed: int = 0) -> Path:
+    """Writes a folder that gives `model.predict(images, samples, seed)` with JAX alone.
+
+    It holds `model.jaxexport` (preprocessing, weights and MC dropout), `export.json` (class names
+    and settings), `predict.py` (how to call it) and `weights.safetensors`.
+    """
+    samples, seed = checked("samples", samples, SAMPLES), checked("seed", seed, SEED)
+    model, folder = as_model(model), Path(out).expanduser()
+    if folder.is_file() or any(folder.glob("*")):
+        raise UserError(f"{folder} already exists. Choose a new folder for the export.")
+    about = {
+        "classes": model.classes,
+        "architecture": dataclasses.asdict(model.network.architecture),
+        "temperature": model.temperature,
+        "samples": samples,
+        "seed": seed,
+        "jax_version": jax.__version__,
+    }
+    weights = {name: np.ascontiguousarray(w) for name, w in model.weights.items()}
+    script = resources.files("bum_jax") / "standalone_predict.py"
+    with atomically(folder.resolve()) as draft:
+        draft.mkdir()
+        (draft / "model.jaxexport").write_bytes(_lower(model, samples, seed).serialize())
+        (draft / "weights.safetensors").write_bytes(safetensors.save(weights))
+        (draft / "export.json").write_text(json.dumps(about, indent=2) + "\n")
+        (draft / "predict.py").write_bytes(script.read_bytes())
+    return folder
+
+
+def _lower(model: Model, samples: int, seed: int) -> jax.export.Exported:
+    common = np.int32(seed), np.float32(model.temperature)
+
+    def predict(images: Array) -> dict[str, Array]:
+        pixels = fit_batch(images, inference.image_format(model.network))
+        # Behind the barrier, XLA spends no time on folding the weights into other constants.
+        weights = jax.lax.optimization_barrier(model.weights)
+
+        def predict_one(image: Array) -> dict[str, Array]:
+            summary = inference.predict(model.network, samples, weights, image[None], common)
+            return {name: x[0] for name, x in summary._asdict().items()}
+
+        # Under vmap no layer meets the symbolic batch size, so a user's own trunk exports too.
+        results = jax.vmap(predict_one)(pixels)
+        probabilities = results["probabilities"]
+        return results | {"label": probabilities.argmax(1), "confidence": probabilities.max(1)}
+
+    shape = jax.export.symbolic_shape("batch, height, width, channels", constraints=_LIMITS)
+    lower = jax.export.export(jax.jit(predict), platforms=PLATFORMS)
+    with _without_tracebacks():
+        return lower(jax.ShapeDtypeStruct(shape, jnp.uint8))
+
+
+@contextlib.contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """By default each operation records the paths of the Python files that made it."""
+    option = "jax_traceback_in_locations_limit"
+    usual = getattr(jax.config, option)
+    jax.config.update(option, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(option, usual)
