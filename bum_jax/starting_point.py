@@ -18,7 +18,9 @@ from bum_jax.recipes import typical_image
 
 # The fields of an architecture that are also settings under `model`.
 _SETTINGS = [
-    f.name for f in dataclasses.fields(Architecture) if f.name not in ("classes", "mean", "std")
+    f.name
+    for f in dataclasses.fields(Architecture)
+    if f.name not in ("classes", "mean", "std", "full_decode")
 ]
 
 

@@ -84,7 +84,7 @@ def export(arguments: Namespace) -> None:
 def import_(arguments: Namespace) -> None:
     from bum_jax.importing import import_classifier
 
-    names = ("weights", "backbone", "classes", "image_size", "resize", "mean", "std")
+    names = ("weights", "backbone", "classes", "image_size", "resize", "mean", "std", "dropout")
     import_classifier(**{name: getattr(arguments, name) for name in names}).save(arguments.out)
     print(arguments.out)
 

@@ -36,7 +36,8 @@ class Store(ABC):
         batch = np.empty((len(rows), format.size, format.size, format.channels), np.uint8)
 
         def fill(i: int) -> None:
-            batch[i] = pixels.fit(self.read(rows[i], format.size), format)
+            image = self.read(rows[i], None if format.full_decode else format.size)
+            batch[i] = pixels.fit(image, format)
 
         map_range(fill, len(rows))
         return batch

@@ -37,6 +37,7 @@ class Architecture:
     input_dropout: bool = False
     classifier: str = "linear"
     normalize_features: bool = False
+    full_decode: bool = False  # of large JPEGs, as PyTorch's loaders do
 
     @property
     def channels(self) -> int:

@@ -18,7 +18,8 @@ _SAMPLE_FLOATS = 2**25  # bounds [T, B, width], and with it memory at large T
 
 
 def image_format(network: Network) -> ImageFormat:
-    return ImageFormat(network.architecture.resize, network.architecture.channels)
+    a = network.architecture
+    return ImageFormat(a.resize, a.channels, a.full_decode)
 
 
 def batch_limit(network: Network, samples: int, on_features: bool = False) -> int:
