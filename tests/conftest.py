@@ -5,6 +5,7 @@ from pathlib import Path
 # Before JAX starts. One cache for the whole suite lets tests share compiled programs.
 os.environ.setdefault("BUM_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"bum-tests-{os.getuid()}"))
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -29,3 +30,12 @@ def target():
 def source_model(source):
     """A small classifier of the toy source."""
     return bum_jax.train(source, steps=40, config=QUICK)
+
+
+@pytest.fixture(scope="module")
+def quick_compiles():
+    """Halves the time to compile. Results under it differ from others by rounding."""
+    earlier = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", earlier)
