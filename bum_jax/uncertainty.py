@@ -35,20 +35,21 @@ def mc_samples(forward: Callable[[Array], Sample], key: Array, samples: int = 12
     return jax.vmap(forward)(jax.random.split(key, samples))
 
 
-def shannon_entropy(probabilities: Array) -> Array:
-    """−Σ p log p over the last axis, in nats; value and gradient stay finite at p = 0."""
+def shannon_entropy(probabilities: Array, axis: int = -1) -> Array:
+    """−Σ p log p over `axis`, in nats; value and gradient stay finite at p = 0."""
     tiny = jnp.finfo(probabilities.dtype).tiny
-    return -jnp.sum(probabilities * jnp.log(jnp.maximum(probabilities, tiny)), axis=-1)
+    return -jnp.sum(probabilities * jnp.log(jnp.maximum(probabilities, tiny)), axis=axis)
 
 
 def _probabilities(logits: Array, temperature: Array | float) -> Array:
+    """[T, K, B]: with the batch last, sums over a few classes run on whole vector registers."""
     chex.assert_rank(logits, 3)
-    return jax.nn.softmax(logits / temperature)
+    return jax.nn.softmax(jnp.swapaxes(logits, 1, 2) / temperature, axis=1)
 
 
 def mean_probabilities(logits: Array, temperature: Array | float = 1.0) -> Array:
     """The prediction: [T, B, K] logits to [B, K] probabilities (Wen et al. 2019, Eq. 3)."""
-    return _probabilities(logits, temperature).mean(0)
+    return _probabilities(logits, temperature).mean(0).T
 
 
 def entropy(logits: Array, temperature: Array | float = 1.0, normalize: bool = False) -> Array:
@@ -63,12 +64,12 @@ def entropy(logits: Array, temperature: Array | float = 1.0, normalize: bool = F
 
 def variance(logits: Array, temperature: Array | float = 1.0) -> Array:
     """Variance of the probabilities over samples, summed over classes: [T, B, K] to [B] (Eq. 5)."""
-    return _probabilities(logits, temperature).var(0).sum(-1)
+    return _probabilities(logits, temperature).var(0).sum(0)
 
 
 def mutual_information(logits: Array, temperature: Array | float = 1.0) -> Array:
     """The part of the entropy that comes from the samples' disagreement: [T, B, K] to [B]."""
-    expected = shannon_entropy(_probabilities(logits, temperature)).mean(0)
+    expected = shannon_entropy(_probabilities(logits, temperature), axis=1).mean(0)
     return jnp.maximum(entropy(logits, temperature) - expected, 0.0)
 
 

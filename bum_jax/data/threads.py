@@ -15,13 +15,13 @@ _WORKERS = min(_CORES, 16)
 
 
 def prefetch(
-    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2, threads: int = 1
 ) -> Iterator[Result]:
-    """`map(function, items)`, computed in one background thread at most `ahead` results early.
+    """`map(function, items)`, computed in the background at most `ahead` results early.
 
     An exception is raised in its turn. Closing the iterator drops the work not yet begun.
     """
-    pool = ThreadPoolExecutor(1, thread_name_prefix="bum-prefetch")
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="bum-prefetch")
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

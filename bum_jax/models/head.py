@@ -46,7 +46,7 @@ class Classifier(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, shape[1:])
         if len(mask) == 1 and self.classes < len(features):
             # A shared mask fits on the smaller kernel: T samples become one matrix product.
-            return features @ (mask.T * kernel) + bias
+            return ((mask * kernel.T) @ features.T + bias[:, None]).T
         return jax.lax.optimization_barrier(features * mask) @ kernel + bias
 
 

@@ -15,6 +15,7 @@ from bum_jax.training.devices import Devices, has_accelerator
 from bum_jax.uncertainty import Summary, summarize
 
 _SAMPLE_FLOATS = 2**25  # bounds [T, B, width], and with it memory at large T
+_TILE = 64
 
 
 def image_format(network: Network) -> ImageFormat:
@@ -40,28 +41,25 @@ def map_batches(
 ) -> Iterator[Any]:
     """Yields `run(examples, their rows)` batch by batch, on the host and in order.
 
-    A short set is padded to a power of two and a long one to whole batches, which keeps the
-    number of compiled shapes small. The next batch is under way while one is being consumed.
+    A short set is padded to one of a few sizes and a long one to whole batches, which keeps the
+    number of compiled shapes small. Two batches are under way at once: one loads while the other
+    runs, and a CPU's cores are not left waiting for each other after every small operation.
     """
-    size = min(limit * devices.count, 1 << (len(rows) - 1).bit_length())
+    size = min(limit * devices.count, _padded(len(rows)))
     starts = range(0, len(rows), size)
 
-    def load(start: int) -> tuple[Any, np.ndarray]:
+    def compute(start: int) -> Any:
         part = devices.split(rows[np.minimum(np.arange(start, start + size), len(rows) - 1)])
-        return fetch(part), part
+        real = min(size, len(rows) - start)
+        return jax.tree.map(lambda x: devices.join(x, real), run(fetch(part), part))
 
-    def finish(start: int, result: Any) -> Any:
-        return jax.tree.map(lambda x: devices.join(x, min(size, len(rows) - start)), result)
+    yield from prefetch(compute, starts, 3, threads=2) if len(starts) > 1 else map(compute, starts)
 
-    pending = None
-    batches = prefetch(load, starts) if len(starts) > 1 else map(load, starts)
-    for start, batch in zip(starts, batches, strict=True):
-        launched = start, run(*batch)
-        if pending:
-            yield finish(*pending)
-        pending = launched
-    if pending:
-        yield finish(*pending)
+
+def _padded(count: int) -> int:
+    """The next of 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, ..."""
+    power = 1 << (count - 1).bit_length()
+    return power * 3 // 4 if 32 < count <= power * 3 // 4 else power
 
 
 def concatenate(batches: Iterator[Any]) -> Any:
@@ -69,12 +67,23 @@ def concatenate(batches: Iterator[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
 
 
+def _embed_in_tiles(network: Network, weights: Weights, images: Array) -> Array:
+    """The trunk's features. On a CPU, a tile of small images keeps its activations in cache."""
+    count = images.shape[0]
+    if has_accelerator() or not isinstance(count, int) or count <= _TILE or count % _TILE:
+        return network.embed(weights, images)[0]
+    tiles = images.reshape(-1, _TILE, *images.shape[1:])
+    # The digit trunks work with the batch last, and one transposition is cheaper than many.
+    columns = jax.lax.map(lambda tile: network.embed(weights, tile)[0].T, tiles)
+    return columns.swapaxes(0, 1).reshape(-1, count).T
+
+
 def predict(
     network: Network, samples: int, weights: Weights, images: Array, common: tuple[Any, Any]
 ) -> Summary:
     """MC dropout on [B, H, W, C] pixels in 0..255; `common` is (seed, temperature)."""
     seed, temperature = common
-    features, _ = network.embed(weights, images)
+    features = _embed_in_tiles(network, weights, images)
     outputs, _ = network.sample(weights, features, jax.random.key(seed), samples)
     return summarize(outputs.logits, temperature)
 
