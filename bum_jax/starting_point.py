@@ -38,8 +38,13 @@ def adopt_architecture(config: ConfigDict, model: Model) -> None:
         config.model[name] = actual
 
 
-def new_model(config: ConfigDict, domains: Domains, trunk: nn.Module | None) -> Model:
-    """An untrained head on a random or pretrained trunk; a bound `trunk` keeps its variables."""
+def new_model(
+    config: ConfigDict, domains: Domains, trunk: nn.Module | None, download: bool = True
+) -> Model:
+    """An untrained head on a random or pretrained trunk; a bound `trunk` keeps its variables.
+
+    Without `download`, a backbone's default weights are left out and it starts at random.
+    """
     settings = config.model
     if settings.resize < settings.image_size:
         raise UserError(
@@ -58,7 +63,7 @@ def new_model(config: ConfigDict, domains: Domains, trunk: nn.Module | None) -> 
     else:
         backbone = BACKBONES[settings.backbone]
         mean, std = backbone.mean, backbone.std
-        if backbone.pretrained or settings.weights:
+        if (backbone.pretrained and download) or settings.weights:
             pretrained = load_pretrained(settings.backbone, settings.weights)
             given, dense = flatten("trunk", pretrained.trunk), dense_layers(pretrained.hidden)
             if dense and settings.hidden != backbone.hidden:
