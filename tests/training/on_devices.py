@@ -1,0 +1,146 @@
+"""The work behind test_devices.py, in a process with 4 simulated devices: `on_devices.py OUT`.
+
+No size here divides by 2 or 4. Dropout and batch norm are on, and SGD keeps rounding errors small.
+"""
+
+import functools
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import bum_jax
+from bum_jax.config import make_config
+from bum_jax.data import open_data
+from bum_jax.job import make_regime, run_job
+from bum_jax.methods import METHODS, Problem
+from bum_jax.methods.base import Examples
+from bum_jax.methods.step import Learner
+from bum_jax.models.weights import is_parameter
+from bum_jax.training.devices import Devices
+from bum_jax.training.feeder import Feeder
+from bum_jax.training.optimizer import make_optimizer
+from bum_jax.training.survey import Surveyor
+from tests.toy import QUICK
+from tests.training.tiny import (
+    LABELED,
+    PLAIN,
+    SOURCE,
+    TARGET,
+    copying_checkpoints,
+    random_trunk,
+    train,
+)
+
+COUNTS = (1, 2, 4)
+SGD = {"batch_size": 7, "optimizer.name": "sgd", "optimizer.learning_rate": 0.01}
+WHOLE_RUN = QUICK | SGD | {"method": "uidm", "steps": 12, "uidm.per_class": 3, "uidm.alpha": 10.0}
+DIGIT_NET = {"model.backbone": "digit_net", "model.image_size": 24, "model.resize": 24, "steps": 3}
+
+
+def learner_for(name, result, devices):
+    config, model = make_config(result.config, METHODS[name].defaults, SGD), result.model
+    parameters = tuple(filter(is_parameter, model.weights))
+    problem = Problem(3, 16, {"source": 48, "target": 37, "labeled": 3}, parameters)
+    optimizer = make_optimizer(config.optimizer, lambda _: False)
+    method = METHODS[name].build(config, problem)
+    return Learner(method, model.network, optimizer, share=devices.share, average=devices.average)
+
+
+def first_state(learner, weights):
+    """`learner.init`, without the cost of compiling it."""
+    rng = np.random.default_rng(0)
+    shapes = jax.eval_shape(learner.init, jax.random.key(0), weights, 4)
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    trained, fixed, anchor = (
+        {n: weights.get(n, rng.normal(0, 0.3, x.shape).astype(x.dtype)) for n, x in part.items()}
+        for part in (state.trained, state.fixed, state.anchor)
+    )
+    return state._replace(steps=np.int32(4), trained=trained, fixed=fixed, anchor=anchor)
+
+
+def platforms_lowered_for(compiled, *arguments):
+    traceable = compiled if hasattr(compiled, "trace") else jax.jit(compiled)
+    return jax.export.export(traceable, platforms=("cuda", "tpu"))(*arguments).platforms
+
+
+def four_steps(name, result, count):
+    devices = Devices.available(count)
+    learner, rng = learner_for(name, result, devices), np.random.default_rng(0)
+    batch = {
+        stream: Examples(
+            rng.uniform(0, 255, (size, 16, 16, 1)).astype(np.float32),
+            rng.integers(3, size=size, dtype=np.int32),  # for the target, as a refresh would give
+        )
+        for stream, (_, size, *_) in learner.method.streams.items()
+    }
+    step = devices.compile(lambda state, _, common: learner.step(common[0], state, common[1]), True)
+    start = first_state(learner, result.model.weights)
+    state, rows = devices.replicate(start), devices.split(np.arange(count))
+    for seed in range(4):
+        state, _ = step(state, rows, (np.array([0, seed], np.uint32), batch))
+    found = {"change": {n: np.asarray(w) - start.weights[n] for n, w in state.weights.items()}}
+    if count == 1:
+        found["platforms"] = platforms_lowered_for(
+            step, state, rows, (np.zeros(2, np.uint32), batch)
+        )
+    return found
+
+
+def selection_pass(result, count):
+    devices = Devices.available(count)
+    regime = make_regime(result.config, result.model, devices)
+    pool = regime.pool(open_data(TARGET))
+    return Surveyor(regime, devices)(result.model.weights, pool, 3, views=2).probabilities
+
+
+def lowered_chunk(result, count):
+    """The whole compiled program: augmentation, convolutions, collectives and the loop."""
+    devices = Devices.available(count)
+    regime, learner = (
+        make_regime(result.config, result.model, devices),
+        learner_for("bum", result, devices),
+    )
+    pools = dict.fromkeys(("source", "target", "labeled"), regime.pool(open_data(SOURCE)))
+    feeder = Feeder(learner, regime, pools, devices, 0, 0)
+    state = devices.replicate(first_state(learner, result.model.weights))
+    return platforms_lowered_for(
+        feeder.compiled, state, feeder.load(range(1), {}), np.zeros(3, np.int32)
+    )
+
+
+def main(out):
+    found = {}
+    data = {"data.source": SOURCE, "data.target": TARGET}
+    tiny = run_job(make_config(PLAIN, SGD, data), trunk=random_trunk())
+    for count in COUNTS:
+        found["selection", count] = selection_pass(tiny, count)
+        for name in METHODS:
+            found[name, count] = four_steps(name, tiny, count)
+
+    uidm = functools.partial(bum_jax.train, SOURCE, TARGET, LABELED)
+    with copying_checkpoints(out):
+        config = WHOLE_RUN | {"checkpoint_seconds": 0}
+        model = uidm(out=out / "run", config=config)
+    found["uidm run", 4] = model.weights
+    found["prediction"] = [model.predict(TARGET[0][:size]).probabilities for size in (1, 37)]
+    found["uidm run", 1] = uidm(config=WHOLE_RUN | {"devices": 1}).weights
+    steps = sorted(int(path.name) for path in out.glob("[0-9]*"))
+    found["resumed"] = uidm(out=out / str(steps[-2]), config=WHOLE_RUN | {"devices": 1}).weights
+
+    for count in (1, 4):
+        config = make_config(PLAIN, SGD, data, DIGIT_NET, {"devices": count, "augment.scale": 0.2})
+        result = run_job(config)
+        found["bum run", count] = result.model.weights
+        frozen = {"model.frozen": True, "devices": count}
+        os.environ["BUM_CACHE_DIR"] = str(out / f"cache{count}")  # so that each computes features
+        found["frozen run", count] = train(SGD, frozen, method="source_only").weights
+    found["chunk platforms"] = lowered_chunk(result, 4)
+    (out / "found.pickle").write_bytes(pickle.dumps(found))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
