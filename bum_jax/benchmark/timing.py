@@ -14,6 +14,14 @@ def seconds_each(repeat: Repeat, count: int = 1) -> float:
     return (time.perf_counter() - start) / count
 
 
+def _count_for(repeat: Repeat, seconds: float) -> int:
+    """Repetitions that fill `seconds`. A single one overstates their cost, so it asks twice."""
+    count = 1
+    for _ in range(2 if seconds else 0):
+        count = max(1, round(seconds / seconds_each(repeat, count)))
+    return count
+
+
 def median_seconds(
     contenders: Mapping[str, Repeat], seconds: float, rounds: int = 5
 ) -> dict[str, float]:
@@ -22,10 +30,7 @@ def median_seconds(
     With 0 seconds, each round is a single repetition.
     The contenders take turns, so a change in the machine's speed reaches them all.
     """
-    counts = {
-        name: max(1, round(seconds / rounds / seconds_each(repeat))) if seconds else 1
-        for name, repeat in contenders.items()
-    }
+    counts = {name: _count_for(repeat, seconds / rounds) for name, repeat in contenders.items()}
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, repeat in contenders.items():

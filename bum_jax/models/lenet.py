@@ -7,6 +7,7 @@ from jax.typing import DTypeLike
 
 from bum_jax.models.batch_norm import BatchMean
 from bum_jax.models.small_conv import ConvPool
+from bum_jax.models.tiles import TILE, in_tiles
 
 
 class LeNet(nn.Module):
@@ -14,8 +15,17 @@ class LeNet(nn.Module):
 
     dtype: DTypeLike = jnp.float32
 
-    @nn.compact
     def __call__(self, x: Array, batch_mean: BatchMean | None = None) -> Array:
+        # Up to two tiles, a gradient is quicker without the loop.
+        if len(x) > 2 * TILE and not self.is_initializing():
+            variables = self.variables
+            return in_tiles(
+                lambda tile: jnp.asarray(self.apply(variables, tile, method="whole")), x
+            )
+        return self.whole(x)
+
+    @nn.compact
+    def whole(self, x: Array) -> Array:
         x = jnp.moveaxis(x, 0, -1).astype(self.dtype)
         x = nn.relu(ConvPool(20, 5, name="conv1")(x))
         x = nn.relu(ConvPool(50, 5, name="conv2")(x))

@@ -10,12 +10,12 @@ from jax import Array
 
 from bum_jax.data import ImageFormat, prefetch
 from bum_jax.models.network import Network
+from bum_jax.models.tiles import in_tiles
 from bum_jax.models.weights import Weights
 from bum_jax.training.devices import Devices, has_accelerator
 from bum_jax.uncertainty import Summary, summarize
 
 _SAMPLE_FLOATS = 2**25  # bounds [T, B, width], and with it memory at large T
-_TILE = 64
 
 
 def image_format(network: Network) -> ImageFormat:
@@ -67,23 +67,12 @@ def concatenate(batches: Iterator[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
 
 
-def _embed_in_tiles(network: Network, weights: Weights, images: Array) -> Array:
-    """The trunk's features. On a CPU, a tile of small images keeps its activations in cache."""
-    count = images.shape[0]
-    if has_accelerator() or not isinstance(count, int) or count <= _TILE or count % _TILE:
-        return network.embed(weights, images)[0]
-    tiles = images.reshape(-1, _TILE, *images.shape[1:])
-    # The digit trunks work with the batch last, and one transposition is cheaper than many.
-    columns = jax.lax.map(lambda tile: network.embed(weights, tile)[0].T, tiles)
-    return columns.swapaxes(0, 1).reshape(-1, count).T
-
-
 def predict(
     network: Network, samples: int, weights: Weights, images: Array, common: tuple[Any, Any]
 ) -> Summary:
     """MC dropout on [B, H, W, C] pixels in 0..255; `common` is (seed, temperature)."""
     seed, temperature = common
-    features = _embed_in_tiles(network, weights, images)
+    features = in_tiles(lambda tile: network.embed(weights, tile)[0], images)
     outputs, _ = network.sample(weights, features, jax.random.key(seed), samples)
     return summarize(outputs.logits, temperature)
 

@@ -67,9 +67,9 @@ def test_contenders_take_turns_and_outliers_are_ignored(monkeypatch):
 
         return repeat
 
-    contenders = {"a": contender("a", [1, 1, 90, 2]), "b": contender("b", [4, 4, 4, 4])}
+    contenders = {"a": contender("a", [4, 1, 1, 90, 2]), "b": contender("b", [4] * 5)}
     assert timing.median_seconds(contenders, seconds=24, rounds=3) == {"a": 2, "b": 4}
-    assert calls[2:] == [("a", 8), ("b", 2)] * 3
+    assert calls[4:] == [("a", 8), ("b", 2)] * 3
 
 
 @pytest.mark.parametrize(
