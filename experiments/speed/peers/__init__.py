@@ -1,0 +1,1 @@
+"""The PyTorch side. It runs in its own environment and imports neither JAX nor bum_jax."""

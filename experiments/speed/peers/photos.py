@@ -1,0 +1,97 @@
+"""ResNet-34, AlexNet and DINOv2 from their usual libraries, channels-last, under autocast."""
+
+import itertools
+
+import numpy as np
+import safetensors.torch
+import timm
+import torch
+import torchvision
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional
+
+from experiments.speed.peers import inference, layers, steps
+from experiments.speed.peers.layers import Weights
+
+_MEAN, _STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+
+
+def _original(backbone: str, hub: str | None) -> nn.Module:
+    if hub is None:  # the hub has no AlexNet, so its weights are random
+        torch.manual_seed(0)
+        return torchvision.models.get_model(backbone)
+    address = hub.removeprefix("hf:")
+    if backbone.startswith("dinov2"):
+        repo, revision = address.split("@")
+        return transformers.Dinov2Model.from_pretrained(repo, revision=revision)
+    return timm.create_model(f"hf-hub:{address}", pretrained=True, num_classes=0)
+
+
+def save_random(backbone: str, path: str) -> None:
+    safetensors.torch.save_file(_original(backbone, None).state_dict(), path)
+
+
+class _Trunk(nn.Module):
+    def __init__(self, backbone: str, hub: str | None) -> None:
+        super().__init__()
+        model = _original(backbone, hub).to(memory_format=torch.channels_last)
+        self.model = model if hub else nn.Sequential(model.features, nn.Flatten())
+
+    def forward(self, images: Tensor) -> Tensor:
+        outputs = self.model(layers.pixels(images, _MEAN, _STD))
+        return getattr(outputs, "pooler_output", outputs)
+
+
+def features(
+    backbone: str, hub: str | None, images: np.ndarray, precision: str, chunk: int, compiled: bool
+) -> inference.Contender:
+    dtype = getattr(torch, precision)
+    trunk = _Trunk(backbone, hub).eval()
+    if not compiled:  # the compiler does this itself
+        _fold_batch_norm(trunk)
+    trunk.to(dtype)  # once, where autocast would cast the weights in every call
+    trunk.model.register_forward_pre_hook(lambda _, inputs: inputs[0].to(dtype))
+    function = inference.compile_frozen(trunk) if compiled else trunk
+
+    def extract() -> list[np.ndarray]:
+        return inference.in_chunks(lambda part: [function(part).float()], images, chunk)
+
+    return extract, extract()
+
+
+def _fold_batch_norm(model: nn.Module) -> None:
+    for parent in model.modules():
+        children = list(parent.named_children())
+        for (name, conv), (norm_name, norm) in itertools.pairwise(children):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, name, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
+
+
+def fine_tuning(
+    backbone: str,
+    hub: str | None,
+    weights: Weights,
+    settings: steps.Settings,
+    check: list,
+    precision: str,
+) -> steps.Contender:
+    """A supervised step on all layers. `weights` is our head."""
+    trunk, classifier = _Trunk(backbone, hub).train(), layers.classifier(weights)
+    dense = [layers.linear(weights, name) for name in layers.numbered(weights, "head/params/dense")]
+    images, labels, *masks = map(torch.from_numpy, check[0])
+
+    def loss(images: Tensor, labels: Tensor, *kept: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=precision == "bfloat16"):
+            x = trunk(images)
+            x = dense[0](x).relu() if dense else x
+            for layer, mask in zip(dense[1:], kept[:-1], strict=True):
+                x = layer(2 * x * mask[0]).relu()
+            return functional.cross_entropy(classifier(2 * x * kept[-1][0]), labels)
+
+    def draw() -> tuple[Tensor, ...]:
+        rows = torch.randint(len(labels), labels.shape)
+        return images[rows], labels[rows], *(layers.coin_flips(*mask.shape) for mask in masks)
+
+    return steps.trainer(loss, draw, [nn.ModuleList([trunk, *dense]), classifier], settings, check)
