@@ -57,15 +57,15 @@ def read(path: Path) -> tuple[Architecture, Weights, tuple[str, ...], float]:
                 f"{path} is a model of format version {description['format_version']}, and this "
                 f"bum_jax reads up to version {FORMAT_VERSION}. Upgrade bum_jax."
             )
-        tensors = (path / "weights.safetensors").read_bytes()
-        if zlib.crc32(tensors) != description["weights_crc32"]:
+        file = path / "weights.safetensors"
+        if zlib.crc32(file.read_bytes()) != description["weights_crc32"]:
             raise ValueError("weights.safetensors does not match its checksum")
         architecture = _architecture(description["architecture"])
         classes = tuple(checked("a class name", name, TEXT) for name in description["classes"])
         if len(set(classes)) != architecture.classes or len(classes) != architecture.classes:
             raise ValueError(f"it needs {architecture.classes} distinct class names")
         temperature = checked("temperature", description["temperature"], POSITIVE)
-        return architecture, safetensors.load(tensors), classes, temperature
+        return architecture, safetensors.load_file(file), classes, temperature
     except _NewerFormat:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:

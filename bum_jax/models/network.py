@@ -57,7 +57,8 @@ class Network:
 
     architecture: Architecture
     precision: str = "float32"
-    custom_trunk: nn.Module | None = None
+    # Left out of the hash, which a module that holds a list does not have.
+    custom_trunk: nn.Module | None = dataclasses.field(default=None, hash=False)
 
     @functools.cached_property
     def trunk(self) -> nn.Module:
@@ -84,6 +85,8 @@ class Network:
         if trunk is None:
             trunk = flatten("trunk", jax.jit(self.trunk.init)(trunk_key, images))
         width = _traced_once.eval_shape(self, trunk, images)[0].shape[-1]
+        if not width:
+            raise ValueError("its layers shrink them to nothing")
         head = jax.jit(self.head.init)(head_key, jnp.zeros((1, width)), head_key)
         return trunk | flatten("head", head)
 

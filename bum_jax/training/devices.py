@@ -94,7 +94,8 @@ class Devices:
         """Compiles `function(state, split, common)`, where `split` holds rows from `split`.
 
         With `updates_state` the state is donated, and the result must be equal on all devices.
-        Otherwise the result has rows for `join`.
+        Otherwise the result has rows for `join`. `common` must not be None: `pmap` takes any three
+        arrays for one of each argument.
         """
         donated = (0,) if updates_state else ()
         if self.count == 1:

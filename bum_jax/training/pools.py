@@ -150,5 +150,5 @@ class Features(Images):
             views = self._make_view(images[rows], view)
             if self._devices.count > 1:
                 views = views.reshape(self._devices.count, -1, *views.shape[1:])
-            results.append(self._embed(self._trunk, views, None))
+            results.append(self._embed(self._trunk, views, 0))
         return np.concatenate([self._devices.join(x, self._batch) for x in results])[: len(images)]

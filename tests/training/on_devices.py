@@ -1,4 +1,4 @@
-"""The work behind test_devices.py, in a process with 4 simulated devices: `on_devices.py OUT`.
+"""The work behind test_devices.py, in a process with 4 simulated devices: `PART OUT`.
 
 No size here divides by 2 or 4. Dropout and batch norm are on, and SGD keeps rounding errors small.
 """
@@ -36,6 +36,7 @@ from tests.training.tiny import (
 )
 
 COUNTS = (1, 2, 4)
+DATA = {"data.source": SOURCE, "data.target": TARGET}
 SGD = {"batch_size": 7, "optimizer.name": "sgd", "optimizer.learning_rate": 0.01}
 WHOLE_RUN = QUICK | SGD | {"method": "uidm", "steps": 12, "uidm.per_class": 3, "uidm.alpha": 10.0}
 DIGIT_NET = {"model.backbone": "digit_net", "model.image_size": 24, "model.resize": 24, "steps": 3}
@@ -112,15 +113,18 @@ def lowered_chunk(result, count):
     )
 
 
-def main(out):
+def steps(_):
     found = {}
-    data = {"data.source": SOURCE, "data.target": TARGET}
-    tiny = run_job(make_config(PLAIN, SGD, data), trunk=random_trunk())
+    tiny = run_job(make_config(PLAIN, SGD, DATA), trunk=random_trunk())
     for count in COUNTS:
         found["selection", count] = selection_pass(tiny, count)
         for name in METHODS:
             found[name, count] = four_steps(name, tiny, count)
+    return found
 
+
+def uidm_runs(out):
+    found = {}
     uidm = functools.partial(bum_jax.train, SOURCE, TARGET, LABELED)
     with copying_checkpoints(out):
         config = WHOLE_RUN | {"checkpoint_seconds": 0}
@@ -128,19 +132,24 @@ def main(out):
     found["uidm run", 4] = model.weights
     found["prediction"] = [model.predict(TARGET[0][:size]).probabilities for size in (1, 37)]
     found["uidm run", 1] = uidm(config=WHOLE_RUN | {"devices": 1}).weights
-    steps = sorted(int(path.name) for path in out.glob("[0-9]*"))
-    found["resumed"] = uidm(out=out / str(steps[-2]), config=WHOLE_RUN | {"devices": 1}).weights
+    saved = sorted(int(path.name) for path in out.glob("[0-9]*"))
+    found["resumed"] = uidm(out=out / str(saved[-2]), config=WHOLE_RUN | {"devices": 1}).weights
+    return found
 
+
+def other_runs(out):
+    found = {}
     for count in (1, 4):
-        config = make_config(PLAIN, SGD, data, DIGIT_NET, {"devices": count, "augment.scale": 0.2})
+        config = make_config(PLAIN, SGD, DATA, DIGIT_NET, {"devices": count, "augment.scale": 0.2})
         result = run_job(config)
         found["bum run", count] = result.model.weights
         frozen = {"model.frozen": True, "devices": count}
         os.environ["BUM_CACHE_DIR"] = str(out / f"cache{count}")  # so that each computes features
         found["frozen run", count] = train(SGD, frozen, method="source_only").weights
     found["chunk platforms"] = lowered_chunk(result, 4)
-    (out / "found.pickle").write_bytes(pickle.dumps(found))
+    return found
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    part, folder = sys.argv[1], Path(sys.argv[2])
+    (folder / f"{part}.pickle").write_bytes(pickle.dumps(globals()[part](folder)))

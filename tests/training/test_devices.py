@@ -26,53 +26,64 @@ def assert_agree(first, second):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    out = tmp_path_factory.mktemp("devices")
-    command = [sys.executable, "-m", "tests.training.on_devices", out]
-    subprocess.run(command, env=child_environment(JAX_NUM_CPU_DEVICES=4), check=True)
-    return out
+    return tmp_path_factory.mktemp("devices")
 
 
-@pytest.fixture(scope="module")
-def found(folder):
-    return pickle.loads((folder / "found.pickle").read_bytes())
+def on_four_devices(part):
+    """A fixture with the results of one function of on_devices.py."""
+
+    @pytest.fixture(scope="module", name=part)
+    def results(folder):
+        command = [sys.executable, "-m", "tests.training.on_devices", part, folder]
+        subprocess.run(command, env=child_environment(JAX_NUM_CPU_DEVICES=4), check=True)
+        return pickle.loads((folder / f"{part}.pickle").read_bytes())
+
+    return results
+
+
+steps, uidm_runs, other_runs = map(on_four_devices, ("steps", "uidm_runs", "other_runs"))
 
 
 @pytest.mark.parametrize("count", [2, 4])
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_takes_the_same_steps(found, method, count):
-    alone = found[method, 1]["change"]
+def test_every_method_takes_the_same_steps(steps, method, count):
+    alone = steps[method, 1]["change"]
     assert max(abs(change).max() for name, change in alone.items() if "/params/" in name) > 1e-3
-    assert_agree(found[method, count]["change"], alone)
+    assert_agree(steps[method, count]["change"], alone)
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_step_lowers_for_cuda_and_tpu(found, method):
-    assert found[method, 1]["platforms"] == ("cuda", "tpu")
+def test_every_step_lowers_for_cuda_and_tpu(steps, method):
+    assert steps[method, 1]["platforms"] == ("cuda", "tpu")
 
 
-def test_a_chunk_on_four_devices_lowers_for_cuda_and_tpu(found):
-    assert found["chunk platforms"] == ("cuda", "tpu")
+def test_a_chunk_on_four_devices_lowers_for_cuda_and_tpu(other_runs):
+    assert other_runs["chunk platforms"] == ("cuda", "tpu")
 
 
-@pytest.mark.parametrize("run", ["bum run", "uidm run", "frozen run"])
-def test_whole_runs_agree(found, run):
-    assert_agree(found[run, 4], found[run, 1])
+@pytest.mark.parametrize("run", ["bum run", "frozen run"])
+def test_whole_runs_agree(other_runs, run):
+    assert_agree(other_runs[run, 4], other_runs[run, 1])
 
 
 @pytest.mark.parametrize("count", [2, 4])
-def test_the_selection_pass_agrees_and_loses_no_image(found, count):
-    assert found["selection", count].shape == (37, 3)
-    np.testing.assert_allclose(found["selection", count], found["selection", 1], atol=1e-6)
+def test_the_selection_pass_agrees_and_loses_no_image(steps, count):
+    assert steps["selection", count].shape == (37, 3)
+    np.testing.assert_allclose(steps["selection", count], steps["selection", 1], atol=1e-6)
 
 
-def test_predictions_agree_and_lose_no_image(found, folder):
+def test_whole_uidm_runs_agree(uidm_runs):
+    assert_agree(uidm_runs["uidm run", 4], uidm_runs["uidm run", 1])
+
+
+def test_predictions_agree_and_lose_no_image(uidm_runs, folder):
     alone = bum_jax.predict(folder / "run", TARGET[0]).probabilities
-    for on_four, size in zip(found["prediction"], (1, 37), strict=True):
+    for on_four, size in zip(uidm_runs["prediction"], (1, 37), strict=True):
         np.testing.assert_allclose(on_four, alone[:size], atol=1e-5)
 
 
-def test_a_checkpoint_of_four_devices_resumes_on_one(found):
-    assert_agree(found["resumed"], found["uidm run", 4])
+def test_a_checkpoint_of_four_devices_resumes_on_one(uidm_runs):
+    assert_agree(uidm_runs["resumed"], uidm_runs["uidm run", 4])
 
 
 def train_on_two_hosts(folder, outs):
@@ -98,15 +109,15 @@ def train_on_two_hosts(folder, outs):
     return [(status, (folder / f"{host}.log").read_text()) for host, status in enumerate(statuses)]
 
 
-def test_two_hosts_agree_with_one(found, folder, tmp_path):
+def test_two_hosts_agree_with_one(uidm_runs, folder, tmp_path):
     for status, log in train_on_two_hosts(tmp_path, [tmp_path / "run"] * 2):
         assert (status, "4 devices" in log) == (0, True), log
-    assert_agree(bum_jax.load(tmp_path / "run").weights, found["uidm run", 1])
-    steps = [[line["step"] for line in read_metrics(at / "run")] for at in (tmp_path, folder)]
-    assert steps[0] == steps[1]  # only one of them wrote
+    assert_agree(bum_jax.load(tmp_path / "run").weights, uidm_runs["uidm run", 1])
+    logged = [[line["step"] for line in read_metrics(at / "run")] for at in (tmp_path, folder)]
+    assert logged[0] == logged[1]  # only one of them wrote
 
 
-def test_hosts_that_see_different_runs_both_stop(folder, tmp_path):
+def test_hosts_that_see_different_runs_both_stop(uidm_runs, folder, tmp_path):
     for status, log in train_on_two_hosts(tmp_path, [folder / "run", tmp_path / "empty"]):
         assert (status, "sees a different one" in log) == (2, True), log
 
