@@ -28,6 +28,7 @@ _HOMES = {
     "exporting": ("export",),
     "importing": ("import_classifier",),
     "reporting": ("report",),
+    "suggesting": ("suggest",),
     "tuning": ("tune",),
     "model": ("Model", "Prediction", "load"),
 }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +12,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from bum_jax import recipes
+from bum_jax.atomic import atomically
 from bum_jax.config import describe, fill, flat_items, make_config
 from bum_jax.data import Dataset, Domains, draw_shots, open_data, prepare_domains, split
 from bum_jax.data.augment import Augmentation
 from bum_jax.errors import UserError
+from bum_jax.evaluation.guard import Verdict
 from bum_jax.methods import METHODS, method_name
 from bum_jax.model import Model, load
 from bum_jax.models.network import CUSTOM
-from bum_jax.models.weights import Weights, only
+from bum_jax.models.weights import only
 from bum_jax.progress import log
+from bum_jax.review import Reviewer
 from bum_jax.starting_point import adopt_architecture, new_model
 from bum_jax.training.devices import Devices
 from bum_jax.training.loop import Loop
@@ -33,6 +37,7 @@ class Result(NamedTuple):
     before: Model | None  # the model before adaptation, if there was one
     history: list[dict[str, Any]]  # the lines of metrics.jsonl
     config: ConfigDict  # resolved
+    verdict: Verdict | None = None  # the guard's, if it ran
 
 
 def run_job(
@@ -70,18 +75,15 @@ def run_job(
     ):
         if run.path and run.finished:
             log.info("%s is already finished.", run.path)
-            custom, earlier = model.network.custom_trunk, run.path / "before"
-            before = load(earlier, custom) if earlier.exists() else None
-            return Result(load(run.path, custom), before, read_metrics(run.path), config)
+            return _reopen(run.path, config, model.network.custom_trunk)
         _announce(config, datasets, devices)
-        model, before = _fit(config, model, start is not None, datasets, devices, run)
+        models, verdict = _fit(config, model, start is not None, datasets, devices, run)
+        if verdict and verdict.delivered == "before":
+            log.warning("%s Delivering the unadapted model, which is safer.", verdict.reason)
+            models |= {"adapted": models["model"], "model": models["before"]}
         if run.output:
-            shutil.rmtree(run.output / "before", ignore_errors=True)
-            if before:
-                before.save(run.output / "before")
-            model.save(run.output / "model")  # last, since it marks the run as finished
-            log.info("Saved the model in %s.", run.output / "model")
-    return Result(model, before, run.history, config)
+            _save(run.output, models, verdict)
+    return Result(models["model"], models.get("before"), run.history, config, verdict)
 
 
 def make_regime(config: ConfigDict, model: Model, devices: Devices) -> Images:
@@ -101,7 +103,8 @@ def _fit(
     datasets: dict[str, Dataset],
     devices: Devices,
     run: Run,
-) -> tuple[Model, Model | None]:
+) -> tuple[dict[str, Model], Verdict | None]:
+    """The trained "model", the one from "before" adaptation if any, and the guard's verdict."""
     regime = make_regime(config, model, devices)
     weights = only(model.weights, "head") if regime.frozen else model.weights
     sizes = {
@@ -111,12 +114,40 @@ def _fit(
     drawn = {stream.pool for stage in stages for stream in stage.learner.method.streams.values()}
     used = drawn | {"validation", "monitor"}
     pools = {name: regime.pool(dataset) for name, dataset in datasets.items() if name in used}
-    final, before = Loop(config, regime, pools, devices, run).fit(stages, weights, trained)
+    loop = Loop(config, regime, pools, devices, run)
+    final, before = loop.fit(stages, weights, trained)
 
-    def with_weights(new: Weights) -> Model:
-        return dataclasses.replace(model, weights=model.weights | new)
+    reviewer = Reviewer(config, pools, loop.survey)
+    after = Model(model.network, model.weights | final, model.classes)
+    if not stages[-1].adapts:
+        return {"model": reviewer.calibrate_on_source(after)}, None
+    models = {}
+    if before:
+        earlier = dataclasses.replace(model, weights=model.weights | before)
+        models["before"] = reviewer.calibrate_on_source(earlier)
+    models["model"], verdict = reviewer.review(models.get("before"), after)
+    return models, verdict
 
-    return with_weights(final), with_weights(before) if before else None
+
+def _save(folder: Path, models: dict[str, Model], verdict: Verdict | None) -> None:
+    if verdict:
+        with atomically(folder / "verdict.json") as file:
+            file.write_text(json.dumps(verdict._asdict(), indent=2) + "\n")
+    for name in sorted(models):  # "model" comes last, since it marks the run as finished
+        shutil.rmtree(folder / name, ignore_errors=True)
+        models[name].save(folder / name)
+    log.info("Saved the model in %s.", folder / "model")
+
+
+def _reopen(folder: Path, config: ConfigDict, trunk: nn.Module | None) -> Result:
+    before, verdict = folder / "before", folder / "verdict.json"
+    return Result(
+        load(folder, trunk),
+        load(before, trunk) if before.exists() else None,
+        read_metrics(folder),
+        config,
+        Verdict(**json.loads(verdict.read_text())) if verdict.exists() else None,
+    )
 
 
 def _settle_method(config: ConfigDict, adapting: bool) -> None:
@@ -147,7 +178,7 @@ def _open_domains(config: ConfigDict, start: Model | None) -> Domains:
     if data.shots:
         if labeled is not None or target is None:
             raise UserError(
-                "data.shots draws the labelled images from the target. Give a target and no --labeled."
+                "data.shots draws labelled images from the target. Give a target and no --labeled."
             )
         labeled, target = draw_shots(open_data(target), data.shots, config.seed)
     return prepare_domains(data.source, target, labeled, classes=start.classes if start else None)

@@ -61,7 +61,7 @@ class Model:
     network: Network
     weights: Weights
     classes: tuple[str, ...]
-    temperature: float = 1.0  # divides the logits, to calibrate confidence
+    temperature: float = 1.0  # see `uncertainty.calibrated`
 
     def __repr__(self) -> str:
         return f"Model({self.network.architecture.backbone}, {len(self.classes)} classes)"

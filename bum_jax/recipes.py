@@ -13,12 +13,15 @@ from bum_jax.training.devices import has_accelerator, has_fast_bfloat16
 
 SMALL_IMAGE = 48  # pixels; up to here a small net trained from scratch suits the data
 
-_COMMON: dict[str, Any] = {
+Recipe = dict[str, Any]
+_COMMON: Recipe = {
     "batch_size": 64,
+    "label_smoothing": 0.1,
     "guard": False,
     "calibrate": False,
-    "bum.class_shares": "equal",
-    "label_smoothing": 0.1,
+    "data.validation": 0.0,
+    "stages.pretrain": 0.0,
+    "stages.refine": 0.0,
     "model.bottleneck": 256,
     "model.batch_norm": True,
     "model.dropout": 0.5,
@@ -38,11 +41,14 @@ _COMMON: dict[str, Any] = {
     "augment.views": 2,
     "optimizer.name": "adam",
     "optimizer.learning_rate": 1e-3,
-    "optimizer.momentum": 0.9,
+    "optimizer.momentum": 0.5,
     "optimizer.weight_decay": 0.0,
     "optimizer.schedule": "cosine",
-    "adversary.widths": (500, 500),
-    "bum.class_temperature": 1.8,
+    "adversary.widths": (256, 256),
+    "bum.temperature": 1.0,
+    "bum.threshold": 0.7,  # with label smoothing, no entropy falls below the paper's 0.2
+    "bum.class_temperature": 1.0,
+    "bum.class_shares": "equal",
     "uidm.per_class": 5,
     "uidm.share": 0.9,
     "uidm.views": 2,
@@ -51,36 +57,41 @@ _COMMON: dict[str, Any] = {
     "uidm.entropy_weight": 1.0,
     "uidm.alpha": 200.0,
 }
-_FROM_SCRATCH: dict[str, Any] = {
-    "steps": 3000,
+# In the three regimes, "steps" is for one stage.
+_FROM_SCRATCH: Recipe = {
+    "steps": 2000,
     "rounds": 10,
-    "model.hidden": (),
     "optimizer.learning_rate": 3e-3,
     "augment.scale": 0.35,
     "augment.stretch": 0.25,
     "augment.shear": 0.25,
     "augment.rotate": 10.0,
     "augment.shift": 0.07,
+    "augment.erase": 0.7,
+    "uidm.views": 0,
 }
-_FROZEN: dict[str, Any] = {
-    "steps": 1000,
-    "rounds": 10,
+_FROZEN: Recipe = {
+    "steps": 400,
+    "rounds": 4,
     "model.input_dropout": True,
     "model.normalize_features": True,
     "augment.flip": True,
 }
-_FINE_TUNED: dict[str, Any] = {
-    "steps": 2000,
-    "rounds": 10,
+_FINE_TUNED: Recipe = {
+    "steps": 500,
+    "rounds": 5,
     "batch_size": 32,
     "augment.flip": True,
     "optimizer.name": "sgd",
     "optimizer.learning_rate": 1e-2,
     "optimizer.momentum": 0.9,
     "optimizer.weight_decay": 5e-4,
-    "optimizer.schedule": "inverse_decay",
     "adversary.widths": (1024, 1024),
 }
+# Where only one domain has colour, neither colour nor polarity can be what marks a class.
+_COLOUR_BLIND: Recipe = {"augment.colour": 0.4, "augment.invert": 0.5}
+# The rivals stay as their authors made them; these get the whole safe recipe.
+_OUR_METHODS = ("source_only", "bum", "uidm")
 
 
 def resolve(config: ConfigDict, domains: Domains) -> None:
@@ -103,18 +114,11 @@ def resolve(config: ConfigDict, domains: Domains) -> None:
         "model.image_size": size,
         "model.resize": size if small or model.frozen else round(size * 256 / 224),
         "model.precision": "bfloat16" if pretrained and has_fast_bfloat16() else "float32",
-        "data.validation": 0.0,
-        "stages.pretrain": 0.0,
-        "stages.refine": 0.0,
+        "model.hidden": backbone.hidden if backbone and pretrained else (),
     }
-    if pretrained and backbone:
-        recipe["model.hidden"] = backbone.hidden
-    recipe.setdefault("model.hidden", ())
-    entry = METHODS[config.method]
-    if domains.source is not None and entry.needs != "both":
-        recipe["data.validation"] = 0.1
-        recipe["stages.pretrain"] = 0.5 if entry.needs == "target" else 0.0
-    recipe |= entry.defaults
+    if small and len({channels for _, channels in _typical_images(domains)}) > 1:
+        recipe |= _COLOUR_BLIND
+    recipe |= _stages(config, domains, recipe["steps"]) | dict(METHODS[config.method].defaults)
     if config.epochs:
         recipe |= {"steps": None, "rounds": None}
     fill(config, recipe)
@@ -122,10 +126,12 @@ def resolve(config: ConfigDict, domains: Domains) -> None:
 
 def typical_image(domains: Domains) -> tuple[int, int]:
     """The source's usual side, and 3 channels if either domain has colour."""
-    present = [
-        data.typical_image() for data in (domains.source, domains.target) if data is not None
-    ]
+    present = _typical_images(domains)
     return present[0][0], max(channels for _, channels in present)
+
+
+def _typical_images(domains: Domains) -> list[tuple[int, int]]:
+    return [data.typical_image() for data in (domains.source, domains.target) if data is not None]
 
 
 def _choose_backbone(domains: Domains) -> str:
@@ -133,3 +139,19 @@ def _choose_backbone(domains: Domains) -> str:
     if side <= SMALL_IMAGE:
         return "lenet" if channels == 1 else "digit_net"
     return "dinov2_base" if has_accelerator() else "dinov2_small"
+
+
+def _stages(config: ConfigDict, domains: Domains, steps: int) -> Recipe:
+    """Stages of `steps` each. The first is exactly the run that `train` makes without a target."""
+    needs, recipe = METHODS[config.method].needs, {}
+    if config.method in _OUR_METHODS:
+        recipe |= {"guard": True, "calibrate": True, "data.validation": 0.1}
+    if config.method == "bum":
+        recipe |= {"stages.pretrain": 1 / 3, "stages.refine": 1 / 3, "steps": 3 * steps}
+        if config.stages.pretrain != 0:  # an untrained model can't estimate anything
+            recipe["bum.class_shares"] = "estimated"
+    elif needs == "target" and domains.source is not None:
+        recipe |= {"stages.pretrain": 0.5, "data.validation": 0.1, "steps": 2 * steps}
+    elif needs == "both":
+        recipe["steps"] = 2 * steps
+    return recipe

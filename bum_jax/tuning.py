@@ -24,7 +24,6 @@ from bum_jax.job import Result, make_regime, run_job
 from bum_jax.methods import method_name
 from bum_jax.methods.base import Survey
 from bum_jax.model import Model
-from bum_jax.models.weights import is_classifier
 from bum_jax.progress import log
 from bum_jax.training.devices import Devices
 from bum_jax.training.survey import Surveyor
@@ -138,10 +137,8 @@ def survey(model: Model, dataset: Dataset, config: ConfigDict) -> Survey:
     """
     devices = Devices.available(config.devices)
     regime = make_regime(config, model, devices)
-    weights = {
-        n: w / model.temperature if is_classifier(n) else w for n, w in model.weights.items()
-    }
-    return Surveyor(regime, devices)(weights, regime.pool(dataset), config.samples)
+    look = Surveyor(regime, devices)
+    return look(model.weights, regime.pool(dataset), config.samples, temperature=model.temperature)
 
 
 def _reverse_validation(config: ConfigDict, out: Path | None) -> tuple[Result, float]:

@@ -73,6 +73,15 @@ def mutual_information(logits: Array, temperature: Array | float = 1.0) -> Array
     return jnp.maximum(entropy(logits, temperature) - expected, 0.0)
 
 
+def calibrated(logits: Array, temperature: Array | float) -> Array:
+    """Temperature scaling of [T, B, K] logits that never magnifies the samples' spread.
+
+    Plain sharpening turns samples into votes, and confidence then can't pass the share that agree.
+    """
+    mean = logits.mean(0)
+    return mean / temperature + (logits - mean) / jnp.maximum(temperature, 1)
+
+
 class Summary(NamedTuple):
     """The [B, K] mean prediction and its three [B] measures of uncertainty."""
 

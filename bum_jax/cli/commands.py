@@ -55,6 +55,18 @@ def evaluate(arguments: Namespace) -> None:
     print(json.dumps(scores, indent=2))
 
 
+def suggest(arguments: Namespace) -> None:
+    from bum_jax.suggesting import suggest
+
+    chosen = suggest(
+        arguments.model, arguments.data, arguments.count, arguments.samples, arguments.seed
+    )
+    blank = [""] * len(chosen)  # for the user to fill in; our guess must not pass for a label
+    rows = zip(chosen.paths, blank, chosen.labels.tolist(), *_measures(chosen), strict=True)
+    with _output(arguments.out, arguments.data) as file:
+        write_csv(file, ("path", "label", "predicted", *_MEASURES), rows)
+
+
 def tune(arguments: Namespace) -> None:
     from bum_jax.tuning import parse_grid, tune
 

@@ -10,7 +10,6 @@ import numpy as np
 from bum_jax.data.labels import NO_LABEL
 from bum_jax.evaluation.report_data import Images
 from bum_jax.model import Model
-from bum_jax.models.weights import is_classifier
 from bum_jax.training.pools import Pool
 from bum_jax.training.survey import Surveyor
 
@@ -89,10 +88,5 @@ class Story:
 
 def observe(surveyor: Surveyor, model: Model, pool: Pool) -> View:
     """`model.predict`'s probabilities, with the classifier's features."""
-    # Dividing the last layer divides the logits.
-    weights = {
-        name: value / model.temperature if is_classifier(name) else value
-        for name, value in model.weights.items()
-    }
-    survey = surveyor(weights, pool, SAMPLES)
+    survey = surveyor(model.weights, pool, SAMPLES, temperature=model.temperature)
     return View(survey.features, survey.probabilities, pool.dataset.labels)

@@ -98,7 +98,7 @@ class Round(NamedTuple):
 
     survey: Callable[..., Survey]  # (pool, samples, views=0, rows=None); see `Surveyor`
     progress: float
-    labels: np.ndarray | None  # of the labelled target images
+    labels: Mapping[str, np.ndarray]  # of the source and labeled pools, where present
     rng: np.random.Generator
 
 

@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 
 from bum_jax import uncertainty
 from bum_jax.losses import certainty_weights, domain_loss, schedules, uncertainty_gap
-from bum_jax.methods.base import Forward, Method, Outputs, Problem, Term
+from bum_jax.methods.balance import resample_source
+from bum_jax.methods.base import Choice, Forward, Method, Outputs, Problem, Round, Term
 from bum_jax.methods.dann import adversarial, domain_logits
 from bum_jax.methods.source_only import supervised
 
@@ -45,4 +46,13 @@ def bum(config: ConfigDict, problem: Problem) -> Method:
         source_kept=Term(lambda outputs: weigh(outputs.source) > 0, weight=0),
         target_kept=Term(lambda outputs: weigh(outputs.target) > 0, weight=0),
     )
-    return dataclasses.replace(method, samples=config.samples)
+
+    def refresh(round_: Round) -> dict[str, Choice]:
+        return resample_source(
+            round_, config.samples, problem.sizes["target"], config.uidm.neighbours
+        )
+
+    estimated = settings.class_shares == "estimated"
+    return dataclasses.replace(
+        method, samples=config.samples, refresh=refresh if estimated else None
+    )

@@ -8,14 +8,18 @@ _PASSES = 20
 _BLOCK = 1024  # rows of the similarity matrix held at once
 
 
-def nearest(embedding: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's `count` nearest other rows by centred cosine: [N, count] rows and similarities."""
+def directions(embedding: np.ndarray) -> np.ndarray:
+    """Unit rows about their common centre, whose dot products measure similarity."""
 
     def unit(x: np.ndarray) -> np.ndarray:
         return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
 
-    points = unit(embedding)
-    points = unit(points - points.mean(0))
+    return unit(unit(embedding) - unit(embedding).mean(0))
+
+
+def nearest(embedding: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's `count` most similar other rows: [N, count] row numbers and similarities."""
+    points = directions(embedding)
     rows, similarities = [], []
     for start in range(0, len(points), _BLOCK):
         block = points[start : start + _BLOCK] @ points.T
@@ -23,6 +27,12 @@ def nearest(embedding: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         rows.append(np.argpartition(block, -count, axis=1)[:, -count:])
         similarities.append(np.take_along_axis(block, rows[-1], axis=1))
     return np.concatenate(rows), np.concatenate(similarities)
+
+
+def agreement(embedding: np.ndarray, count: int, *labellings: np.ndarray) -> list[float]:
+    """For each [N] labelling, how often an image's `count` neighbours share its label."""
+    rows, _ = nearest(embedding, count)
+    return [float(np.mean(labels[rows] == labels[:, None])) for labels in labellings]
 
 
 def usable_neighbours(probabilities: np.ndarray, wanted: int) -> int:

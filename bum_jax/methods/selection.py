@@ -56,9 +56,9 @@ def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> np.ndarra
     survey = round_.survey("target", settings.repeats, settings.views, rows)
     votes, embedding = survey.probabilities, survey.embedding
     neighbours = usable_neighbours(votes, settings.neighbours)
-    if neighbours and round_.labels is not None:
-        shots = round_.rng.permutation(len(round_.labels))[: len(rows)]
-        known = _LABEL_VOTES * np.eye(votes.shape[1], dtype=np.float32)[round_.labels[shots]]
+    if neighbours and (labels := round_.labels.get("labeled")) is not None:
+        shots = round_.rng.permutation(len(labels))[: len(rows)]
+        known = _LABEL_VOTES * np.eye(votes.shape[1], dtype=np.float32)[labels[shots]]
         labeled = round_.survey("labeled", settings.repeats, settings.views, shots)
         votes, embedding = np.vstack([votes, known]), np.vstack([embedding, labeled.embedding])
     return propagate(votes, embedding, neighbours)[: len(rows)]

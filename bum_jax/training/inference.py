@@ -1,6 +1,7 @@
 """Running a network over many examples, in batches of few shapes and on every local device."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,10 +11,10 @@ from jax import Array
 
 from bum_jax.data import ImageFormat, prefetch
 from bum_jax.models.network import Network
-from bum_jax.models.tiles import in_tiles
+from bum_jax.models.tiles import TILE, in_tiles
 from bum_jax.models.weights import Weights
 from bum_jax.training.devices import Devices, has_accelerator
-from bum_jax.uncertainty import Summary, summarize
+from bum_jax.uncertainty import Summary, calibrated, summarize
 
 _SAMPLE_FLOATS = 2**25  # bounds [T, B, width], and with it memory at large T
 
@@ -28,6 +29,8 @@ def batch_limit(network: Network, samples: int, on_features: bool = False) -> in
     a = network.architecture
     pixels = 2**22 if has_accelerator() else 2**18
     by_images = 1024 if on_features else pixels // a.image_size**2
+    if not (on_features or has_accelerator()) and by_images > TILE:
+        by_images *= 2  # only a tile at a time has to fit
     by_samples = _SAMPLE_FLOATS // (samples * max(512, a.classes, a.bottleneck, *a.hidden))
     return 1 << (max(1, min(by_images, by_samples)).bit_length() - 1)
 
@@ -41,11 +44,12 @@ def map_batches(
 ) -> Iterator[Any]:
     """Yields `run(examples, their rows)` batch by batch, on the host and in order.
 
-    A short set is padded to one of a few sizes and a long one to whole batches, which keeps the
+    The rows are spread over equal batches, padded to one of a few sizes, which keeps the
     number of compiled shapes small. Two batches are under way at once: one loads while the other
     runs, and a CPU's cores are not left waiting for each other after every small operation.
     """
-    size = min(limit * devices.count, _padded(len(rows)))
+    most = limit * devices.count
+    size = min(most, _padded(math.ceil(len(rows) / math.ceil(len(rows) / most))))
     starts = range(0, len(rows), size)
 
     def compute(start: int) -> Any:
@@ -74,7 +78,7 @@ def predict(
     seed, temperature = common
     features = in_tiles(lambda tile: network.embed(weights, tile)[0], images)
     outputs, _ = network.sample(weights, features, jax.random.key(seed), samples)
-    return summarize(outputs.logits, temperature)
+    return summarize(calibrated(outputs.logits, temperature))
 
 
 @functools.lru_cache(maxsize=32)

@@ -137,13 +137,13 @@ class Loop:
 
     def _round(self, snapshot: Snapshot, offset: int, step: int, stage: Stage) -> Round:
         weights, seed = self._weights(snapshot), (self.config.seed, offset + step)
-        labeled = self.pools.get("labeled")
+        known = [name for name in ("source", "labeled") if name in self.pools]
         return Round(
             lambda pool, samples, views=0, rows=None: self.survey(
                 weights, self.pools[pool], samples, views, seed, rows
             ),
             step / stage.steps,
-            labeled.dataset.labels if labeled else None,
+            {name: self.pools[name].dataset.labels for name in known},
             np.random.default_rng(seed),
         )
 

@@ -13,7 +13,7 @@ from bum_jax.models.weights import Weights, only
 from bum_jax.training.devices import Devices
 from bum_jax.training.inference import batch_limit, concatenate, map_batches
 from bum_jax.training.pools import Images, Pool
-from bum_jax.uncertainty import mean_probabilities
+from bum_jax.uncertainty import calibrated, mean_probabilities
 
 
 class Surveyor:
@@ -35,6 +35,7 @@ class Surveyor:
         views: int = 0,
         seed: tuple[int, int] = (0, 0),
         rows: np.ndarray | None = None,
+        temperature: float = 1.0,
     ) -> Survey:
         """Mean over `samples` dropout passes on each of `views` random views (Ma et al., Eq. 5).
 
@@ -49,8 +50,10 @@ class Surveyor:
         look = self._compiled(samples, views)
         limit = batch_limit(self._regime.network, samples, self._regime.frozen)
 
+        common = np.array(seed, np.uint32), np.float32(temperature)
+
         def run(examples: Any, rows: np.ndarray) -> Survey:
-            return look(weights, (examples, rows.astype(np.int32)), np.array(seed, np.uint32))
+            return look(weights, (examples, rows.astype(np.int32)), common)
 
         def survey(places: np.ndarray) -> Survey:
             return concatenate(map_batches(run, pool.fetch, chosen[places], limit, self._local))
@@ -58,16 +61,17 @@ class Surveyor:
         return self._devices.map_hosts(survey, len(chosen))
 
     def _look(
-        self, samples: int, views: int, weights: Weights, batch: tuple[Array, Array], seed: Array
+        self, samples: int, views: int, weights: Weights, batch: tuple[Array, Array], common: Any
     ) -> tuple[Array, ...]:
-        regime, (examples, rows) = self._regime, batch
+        regime, (examples, rows), (seed, temperature) = self._regime, batch, common
 
         def look(key: Array, draws: Array | None) -> tuple[Array, ...]:
             features = regime.view(examples, draws)
             if not regime.frozen:
                 features, _ = regime.network.embed(weights, features)
             outputs, _ = regime.network.sample(weights, features, key, samples)
-            return outputs.features, mean_probabilities(outputs.logits), features
+            probabilities = mean_probabilities(calibrated(outputs.logits, temperature))
+            return outputs.features, probabilities, features
 
         def look_at_view(keys: Array) -> tuple[Array, ...]:
             draws = jax.vmap(lambda row: regime.draws(jax.random.fold_in(keys[1], row), 1)[0])(rows)

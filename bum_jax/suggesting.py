@@ -1,0 +1,57 @@
+"""Choosing the target images most worth labelling."""
+
+from typing import Any
+
+import numpy as np
+
+from bum_jax import recipes
+from bum_jax.api import ModelLike, as_model
+from bum_jax.config import checked, make_config
+from bum_jax.data import prepare_domains
+from bum_jax.job import make_regime
+from bum_jax.methods.neighbours import directions
+from bum_jax.model import Prediction
+from bum_jax.settings import whole
+from bum_jax.starting_point import adopt_architecture
+from bum_jax.training.devices import Devices
+from bum_jax.training.survey import Surveyor
+
+MOST_SUGGESTIONS = 2000
+_CANDIDATES = 10_000
+
+
+def representatives(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The row nearest the centre of each of `count` k-means clusters, largest cluster first."""
+    from sklearn.cluster import KMeans
+
+    count = min(count, len(np.unique(points, axis=0)))
+    means = KMeans(count, n_init=3, random_state=seed).fit(points)
+    distances = np.linalg.norm(points - means.cluster_centers_[means.labels_], axis=1)
+    order = np.lexsort((distances, means.labels_))
+    _, first, sizes = np.unique(means.labels_[order], return_index=True, return_counts=True)
+    return order[first][np.argsort(-sizes, kind="stable")]
+
+
+def suggest(
+    model: ModelLike, data: Any, count: int, samples: int = 12, seed: int = 0
+) -> Prediction:
+    """The model's prediction on the `count` images most worth labelling, the best first.
+
+    Each is typical of one group of similar images, so that its label speaks for the whole group.
+    There are fewer if the data holds fewer distinct images.
+    """
+    model, count = as_model(model), checked("count", count, whole(1, MOST_SUGGESTIONS))
+    config = make_config({"method": "uidm", "samples": samples, "seed": seed})
+    domains = prepare_domains(target=data, classes=model.classes)
+    assert domains.target is not None
+    order = np.random.default_rng(config.seed).permutation(len(domains.target))
+    candidates = domains.target.subset(order[:_CANDIDATES])
+
+    # As `adapt` would see them: a frozen trunk's features are then already cached for it.
+    adopt_architecture(config, model)
+    recipes.resolve(config, domains)
+    devices = Devices.available(all_hosts=False)
+    regime = make_regime(config, model, devices)
+    survey = Surveyor(regime, devices)(model.weights, regime.pool(candidates), config.samples)
+    chosen = representatives(directions(survey.embedding), count, config.seed)
+    return model.predict(candidates.subset(chosen), samples, seed)
