@@ -7,7 +7,7 @@ from bum_jax.training.devices import Devices
 
 @pytest.mark.parametrize(
     ("count", "shapes"),
-    [(1, [1]), (20, [32]), (37, [48]), (49, [64]), (65, [96]), (700, [128] * 6)],
+    [(1, [1]), (20, [32]), (37, [48]), (49, [64]), (65, [96]), (130, [96] * 2), (700, [128] * 6)],
 )
 def test_batches_have_few_shapes_and_come_back_whole_and_in_order(count, shapes):
     seen = []
