@@ -61,7 +61,7 @@ class Experiment:
             `data.monitor` is what is scored. Data may be a function from the seed to the data.
         rows: each row's changes to the task's settings, in the same forms.
         fewer_seeds: by row, where it differs from `seeds`.
-        metrics: of accuracy, mean_class_accuracy, ece, nll, brier, aurc and error_auroc.
+        metrics: any of `lab.METRICS`; the AUROCs rank errors by entropy and by confidence.
         tuned: run the cells as trials of `bum tune`, and compare its pick with the best row.
     """
 

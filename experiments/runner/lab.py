@@ -19,7 +19,8 @@ from bum_jax.job import Result, run_job
 from bum_jax.methods import METHODS, method_name
 from experiments.runner.experiment import Cell, Settings, digest_of
 
-METRICS = ("accuracy", "mean_class_accuracy", "ece", "nll", "brier", "aurc", "error_auroc")
+METRICS = ("accuracy", "mean_class_accuracy", "ece", "nll", "brier", "aurc")
+METRICS += ("error_auroc", "confidence_auroc")
 _DATA = ("data.source", "data.target", "data.labeled", "data.monitor")
 _NOT_FOR_SOURCE = ("data.target", "data.labeled", "data.shots", "data.monitor", "stages.pretrain")
 
@@ -46,6 +47,7 @@ class Lab:
         probabilities = tuning.survey(result.model, test, result.config).probabilities
         entropy = entr(probabilities).sum(1)
         scores = score(probabilities, test.labels, test.classes, {"entropy": entropy})
+        scores["confidence_auroc"] = scores["error_auroc"]["confidence"]
         scores["error_auroc"] = scores["error_auroc"]["entropy"]
         metrics = {name: scores[name] for name in METRICS}
         metrics |= {"tune_score": tune_score} if cell.tuned else {}
