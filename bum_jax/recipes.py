@@ -48,6 +48,7 @@ _COMMON: Recipe = {
     "bum.temperature": 1.0,
     "bum.threshold": 0.7,  # with label smoothing, no entropy falls below the paper's 0.2
     "bum.class_temperature": 1.0,
+    "bum.gap_weight": 0.25,
     "bum.class_shares": "equal",
     "uidm.per_class": 5,
     "uidm.share": 0.9,
@@ -73,6 +74,7 @@ _FROM_SCRATCH: Recipe = {
 _FROZEN: Recipe = {
     "steps": 400,
     "rounds": 4,
+    "bum.gap_weight": 0.05,  # more makes mistakes confident before the neighbours can vote
     "model.input_dropout": True,
     "model.normalize_features": True,
     "augment.flip": True,

@@ -109,7 +109,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "bum.temperature": (None, POSITIVE, "τ, for uncertainty"),
     "bum.class_temperature": (None, POSITIVE, "τ_c, for the source loss"),
     "bum.threshold": (None, AMOUNT, "t_u: less certain examples are not matched"),
-    "bum.gap_weight": (0.25, AMOUNT, "λ_u / λ_adv"),
+    "bum.gap_weight": (None, AMOUNT, "λ_u / λ_adv"),
     "bum.class_shares": (None, one_of("estimated", "equal"), "of the target, against the source's"),
     "uidm.selection": (True, SWITCH, "trust each class's most certain images"),
     "uidm.per_class": (None, whole(1), "h, images selected a class"),

@@ -5,15 +5,17 @@ import numpy as np
 from bum_jax.methods.base import Choice, Round
 from bum_jax.methods.neighbours import propagate, usable_neighbours
 
+# Thinning a class that is merely under-predicted makes it rarer still.
+_RARE = 0.25
 _LEAST_KEPT = 0.05  # of a class that the target seems to lack, in case it is only unrecognised
 _LOOKED_AT = 2048
 
 
 def keep_chances(source_counts: np.ndarray, target_counts: np.ndarray) -> np.ndarray:
-    """[K] chances of keeping a source image. Classes at or above the typical ratio stay whole."""
+    """[K] chances of keeping a source image. Only classes far below the typical ratio lose any."""
     ratios = target_counts / np.maximum(source_counts, 1)
     typical = np.median(np.repeat(ratios, target_counts))
-    return np.clip(ratios / typical, _LEAST_KEPT, 1)
+    return np.clip(ratios / (_RARE * typical), _LEAST_KEPT, 1)
 
 
 def resample_source(
