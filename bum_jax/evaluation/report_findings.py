@@ -39,7 +39,8 @@ def did_it_help(story: Story) -> Answer:
     before, after = story.before, story.after
     if before is None:
         return _without_comparison(story)
-    if np.array_equal(before.probabilities, after.probabilities):
+    kept = story.verdict and story.verdict["delivered"] == "before"  # though perhaps calibrated
+    if kept or np.array_equal(before.probabilities, after.probabilities):
         return Answer("open", "Nothing changed.", "This is the model from before adapting.")
     return _from_labels(before, after) if after.labelled.any() else _from_uncertainty(before, after)
 
@@ -81,7 +82,7 @@ def _from_uncertainty(before: View, after: View) -> Answer:
         f"Mean entropy went from {old:.2f} to {new:.2f} nats, and "
         f"{np.mean(before.predicted != after.predicted):.0%} of the predictions changed. Without "
         "labels this is evidence, not proof: adapting rewards certainty, and a model can grow "
-        "sure of its mistakes. Label a random hundred images and pass them as --target to know."
+        "sure of its mistakes. To know, label a random hundred images and report on those."
     )
     if classes_in_use(after) < _COLLAPSE * classes_in_use(before):
         return Answer("bad", "Doubtful: the predictions crowded into fewer classes.", detail)
