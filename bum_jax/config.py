@@ -10,7 +10,7 @@ import re
 import runpy
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -18,7 +18,7 @@ from bum_jax.errors import UserError
 from bum_jax.losses.schedules import SCHEDULES
 from bum_jax.settings import DATA, NUMBER, SETTINGS, Rule, one_of
 
-ConfigLike = ConfigDict | Mapping[str, Any] | str | Path | None
+ConfigLike: TypeAlias = ConfigDict | Mapping[str, Any] | str | Path | None
 
 _TERM_RULES = {
     "fn": Rule(object, "a function of the batch's outputs", callable),

@@ -37,10 +37,20 @@ def _orbax() -> Iterator[Any]:
     logger = logging.getLogger("absl")
     was_disabled, logger.disabled = logger.disabled, True
     try:
-        with context:
+        with context, _without_collectives():
             yield ocp
     finally:
         logger.disabled = was_disabled
+
+
+def _without_collectives() -> contextlib.AbstractContextManager[Any]:
+    """Orbax compares a save's path with every host, active or not, and would wait for ever."""
+    if jax.process_count() == 1:
+        return contextlib.nullcontext()
+    from unittest import mock
+
+    saving = "orbax.checkpoint.experimental.v1._src.saving.execution"
+    return mock.patch(f"{saving}._check_directory_consistency")
 
 
 def _root_cause(error: BaseException) -> str:
