@@ -60,7 +60,7 @@ def features(peer: Peer) -> Iterator[Race]:
 
 def fine_tuning(peer: Peer) -> Iterator[Race]:
     for backbone in NAMES:
-        race = Race(peer, f"Fine-tuning step, {backbone}, batch {IMAGES}", seconds=0, rounds=5)
+        race = Race(peer, f"Fine-tuning step, {backbone}, batch {IMAGES}", seconds=0, rounds=3)
         config, model, theirs = _both_sides(peer, backbone, frozen=False)
         precision = config.model.precision  # the default, which is bfloat16 where that is native
         work = Training(config, model, Devices.available(1))
