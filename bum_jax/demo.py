@@ -9,8 +9,11 @@ from bum_jax.atomic import atomically
 from bum_jax.data import Dataset, ImageFormat, draw_shots, open_data
 from bum_jax.data.printed_digits import SIDE, handwritten_digits, printed_digits
 from bum_jax.evaluation.plots import new_figure
-from bum_jax.model import Prediction
+from bum_jax.model import Model, Prediction
 
+STEPS = 500  # in each stage
+# The papers take classes to be equally common, as these are. The defaults don't assume it.
+_BALANCED = {"bum.class_shares": "equal", "uidm.class_shares": "equal", "uidm.share": 0.0}
 _SHOWN = 24
 _RIGHT, _WRONG = "#2c7a4b", "#d62728"
 
@@ -21,12 +24,15 @@ def run_demo(out: Path) -> str:
     target = _saved(out / "handwritten.npz", *handwritten_digits())
     shots, scored = draw_shots(open_data(target), 1, seed=0)
 
-    plain = api.train(source, out=out / "source_only", steps=400)
+    def adapt(name: str, labeled: Dataset | None) -> Model:
+        return api.adapt(plain, target, labeled, out=out / name, steps=STEPS, config=_BALANCED)
+
+    plain = api.train(source, out=out / "source_only", steps=STEPS)
     models = {
         "source only": plain,
-        "BUM": api.train(source, target, out=out / "bum", steps=1500),
-        "UIDM, no labels": api.adapt(plain, target, out=out / "uidm", steps=600),
-        "UIDM, 1 label a class": api.adapt(plain, target, shots, out=out / "uidm_1shot", steps=600),
+        "BUM": api.train(source, target, out=out / "bum", steps=3 * STEPS, config=_BALANCED),
+        "UIDM, no labels": adapt("uidm", None),
+        "UIDM, 1 label a class": adapt("uidm_1shot", shots),
     }
     predictions = {name: model.predict(scored) for name, model in models.items()}
     accuracy = {name: np.mean(p.indices == scored.labels) for name, p in predictions.items()}
@@ -36,7 +42,7 @@ def run_demo(out: Path) -> str:
             f"Printed digits -> handwritten digits ({len(scored):,} images, labels hidden)",
             *(f"  {name:<22} {100 * value:5.1f}%" for name, value in accuracy.items()),
             f"Picture: {out / 'demo.png'}",
-            f"Next:    bum predict {out / 'uidm' / 'model'} {target}",
+            f"Next:    bum predict {out / 'uidm_1shot' / 'model'} {target}",
         ]
     )
 

@@ -31,3 +31,9 @@ def assert_same_weights(first, second):
     assert first.weights.keys() == second.weights.keys()
     for name, value in first.weights.items():
         np.testing.assert_array_equal(value, second.weights[name], err_msg=name)
+
+
+def clusters(sizes):
+    """Well-separated [N, 8] points, in groups of these sizes, and their [N] groups."""
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    return np.eye(8)[labels] + np.random.default_rng(0).normal(0, 0.05, (len(labels), 8)), labels

@@ -8,7 +8,7 @@ from bum_jax.methods.base import Survey
 from bum_jax.methods.neighbours import agreement, usable_neighbours
 
 NO_SHIFT = 0.005  # twice what batch norm's running averages differ by on their own data
-MOST_OVERTURNED = 1 / 3
+MOST_OVERTURNED = 0.5  # rightly adapting a poor model can overturn a third
 MOST_AGREEMENT_LOST = 0.02
 
 
@@ -41,16 +41,16 @@ def judge(before: Survey, after: Survey, shift: float | None, has_labels: bool) 
     def keep(reason: str) -> Verdict:
         return Verdict("before", reason, evidence)
 
+    if len(set(new)) == 1 and overturned > MOST_OVERTURNED / 2:
+        return keep("The adapted model collapsed to a single class.")
     if has_labels:
-        # True labels may rightly overturn anything; only a collapse to one class is refused.
-        if len(set(new)) == 1 < len(set(old)):
-            return keep("The adapted model collapsed to a single class.")
-    elif overturned > MOST_OVERTURNED:
+        return Verdict("adapted", "It learnt from labelled images, and did not collapse.", evidence)
+    if overturned > MOST_OVERTURNED:
         return keep(f"Adapting overturned {overturned:.0%} of the most confident predictions.")
-    elif neighbours < 2:
+    if neighbours < 2:
         return keep("The target has too few images of each class to adapt to without labels.")
-    elif shift is not None and shift < NO_SHIFT + 1 / len(old):
+    if shift is not None and shift < NO_SHIFT + 1 / len(old):
         return keep("The target looks just like the data that the model was trained on.")
-    elif lost > MOST_AGREEMENT_LOST:
+    if lost > MOST_AGREEMENT_LOST:
         return keep("After adapting, similar images get the same label less often.")
     return Verdict("adapted", "Nothing in the label-free evidence points to harm.", evidence)

@@ -66,6 +66,15 @@ def _shifted_digits(change: Any) -> dict[str, Any]:
 
 _FOUR = ("AW", "AD", "WA", "DA")
 _A, _W = _OFFICE["A"], _OFFICE["W"]
+_SMALL_FINE_TUNING = {
+    "method": "uidm",
+    "steps": 280,
+    "rounds": 3,
+    "stages.pretrain": 200 / 280,
+    "model.backbone": "resnet18",
+    "model.frozen": False,
+    "model.image_size": 112,
+}
 _ADAPT = {"`adapt`": _ROWS["`adapt`"]}
 
 EXPERIMENTS = [
@@ -102,6 +111,18 @@ EXPERIMENTS = [
         {f"{pair[0]}→{pair[1]}": _listed(pair) for pair in _FOUR},
         _ADAPT,
         note="The lists are MME's (Saito et al. 2019); the labelled images are not scored.",
+    ),
+    Experiment(
+        "defaults_fine_tuned",
+        "Fine-tuning ResNet-18, cut down to fit two cores",
+        {"A→W": (_task(_A, _W), _SMALL_FINE_TUNING)},
+        {
+            "Source only": {"method": "source_only"},
+            "BUM": {"method": "bum", "steps": 200, "stages.pretrain": 0.5, "stages.refine": 0.0},
+            "UIDM": {"uidm.views": 0},
+        },
+        seeds=1,
+        note="112-pixel crops. Source only and BUM take 200 steps; UIDM adds 80 to the former.",
     ),
     Experiment(
         "defaults_shifted_office31",

@@ -1,0 +1,50 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bum_jax.methods.balance import keep_chances
+from bum_jax.methods.neighbours import agreement, nearest, propagate, usable_neighbours
+from tests.toy import clusters
+
+
+def test_neighbours_are_the_most_similar_other_rows():
+    points = np.array([[1, 0.1], [1, -0.1], [-1, 0.1], [-1, -0.1]])
+    rows, similarities = nearest(points, 1)
+    assert rows.ravel().tolist() == [1, 0, 3, 2]
+    np.testing.assert_allclose(similarities, 0.99 / 1.01)
+
+
+def test_a_pair_votes_as_worked_out_by_hand():
+    # At the fixed point z0 = 0.8 z1 + 0.2 p0 and z1 = 0.8 z0 + 0.2 p1, so z0 = (5 p0 + 4 p1) / 9.
+    points = np.array([[1, 0.1], [1, -0.1], [-1, 0.1], [-1, -0.1]])
+    votes = propagate(np.eye(2)[[0, 1, 1, 1]], points, 1)
+    np.testing.assert_allclose(votes[:3], [[5 / 9, 4 / 9], [4 / 9, 5 / 9], [0, 1]], atol=0.01)
+
+
+def test_stray_mistakes_are_outvoted_and_no_absent_class_appears():
+    points, labels = clusters([60, 20, 0])
+    noisy = np.where(np.arange(80) % 10 == 0, 2, labels)
+    assert (propagate(np.eye(3)[noisy], points, 8).argmax(1) == labels).all()
+    clean, spoiled = agreement(points, 5, labels, noisy)
+    assert clean == 1 > spoiled
+
+
+@given(st.integers(0, 99), st.integers(1, 40), st.booleans())
+def test_votes_stay_probabilities(seed, count, identical):
+    rng = np.random.default_rng(seed)
+    beliefs = rng.dirichlet(np.ones(3), count)
+    points = np.ones((count, 4)) if identical else rng.normal(size=(count, 4))
+    votes = propagate(beliefs, points, usable_neighbours(beliefs, 10))
+    assert (votes >= 0).all()
+    np.testing.assert_allclose(votes.sum(1), 1, rtol=1e-5)
+
+
+def test_small_classes_get_fewer_neighbours():
+    sizes = [usable_neighbours(np.eye(4)[np.arange(4 * n) % 4], 10) for n in (1, 4, 7, 100)]
+    assert sizes == [0, 0, 2, 10]
+
+
+def test_the_source_is_thinned_only_where_the_target_is():
+    chances = keep_chances(np.array([100, 100, 100, 200, 100]), np.array([40, 5, 0, 80, 20]))
+    np.testing.assert_allclose(chances, [1, 0.5, 0.05, 1, 1])
+    np.testing.assert_allclose(keep_chances(np.array([10, 30]), np.array([2, 6])), 1)
