@@ -1,7 +1,6 @@
 """Letting similar images vote on each other's labels."""
 
 import numpy as np
-from scipy import sparse
 
 _SPREAD = 0.8  # the neighbours' part in each vote
 _PASSES = 20
@@ -47,6 +46,8 @@ def propagate(probabilities: np.ndarray, embedding: np.ndarray, neighbours: int)
 
     It assumes nothing about how common each class is. A row's sum is the weight of its vote.
     """
+    from scipy import sparse  # slow to import, and most methods never need it
+
     smoothed, size = probabilities, len(probabilities)
     if neighbours:
         rows, similarities = nearest(embedding, neighbours)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from ml_collections import ConfigDict
-from scipy.special import entr
 
 from bum_jax.methods.base import Choice, Problem, Round
 from bum_jax.methods.neighbours import propagate, usable_neighbours
@@ -17,6 +16,8 @@ def source_like(probabilities: np.ndarray, per_class: int | np.ndarray) -> np.nd
         probabilities: [N, K].
         per_class: h, one number or [K]. A class with fewer images gives all that it has.
     """
+    from scipy.special import entr
+
     labels = probabilities.argmax(1)
     order = np.lexsort((entr(probabilities).sum(1), labels))
     rank = np.empty(len(labels), int)
