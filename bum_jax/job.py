@@ -107,7 +107,7 @@ def _fit(
     """The trained "model", the one from "before" adaptation if any, and the guard's verdict."""
     regime = make_regime(config, model, devices)
     weights = only(model.weights, "head") if regime.frozen else model.weights
-    sizes = {
+    sizes: dict[str, int] = {
         name: len(datasets[name]) for name in ("source", "target", "labeled") if name in datasets
     }
     stages = plan_stages(config, regime.network, weights, sizes, devices)

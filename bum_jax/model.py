@@ -77,7 +77,7 @@ class Model:
         """
         dataset = open_data(data, labels=False)
         summary = inference.concatenate(self._summaries(dataset, samples, seed))
-        return Prediction(self.classes, *summary, data=dataset)
+        return Prediction(self.classes, data=dataset, **summary._asdict())
 
     def stream(self, data: Any, samples: int = 12, seed: int = 0) -> Iterator[Prediction]:
         """`predict`, a batch at a time, in memory that does not grow with the data."""
@@ -87,7 +87,7 @@ class Model:
         def batches(start: int = 0) -> Iterator[Prediction]:
             for summary in summaries:
                 rows = np.arange(start, start + len(summary.entropy))
-                yield Prediction(self.classes, *summary, data=dataset.subset(rows))
+                yield Prediction(self.classes, data=dataset.subset(rows), **summary._asdict())
                 start += len(rows)
 
         return batches()

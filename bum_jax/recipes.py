@@ -145,7 +145,8 @@ def _choose_backbone(domains: Domains) -> str:
 
 def _stages(config: ConfigDict, domains: Domains, steps: int) -> Recipe:
     """Stages of `steps` each. The first is exactly the run that `train` makes without a target."""
-    needs, recipe = METHODS[config.method].needs, {}
+    needs = METHODS[config.method].needs
+    recipe: Recipe = {}
     if config.method in _OUR_METHODS:
         recipe |= {"guard": True, "calibrate": True, "data.validation": 0.1}
     if config.method == "bum":

@@ -3,7 +3,9 @@ import tempfile
 from pathlib import Path
 
 # Before JAX starts. One cache for the whole suite lets tests share compiled programs.
-os.environ.setdefault("BUM_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"bum-tests-{os.getuid()}"))
+os.environ.setdefault(
+    "BUM_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"bum-tests-{os.getuid()}")
+)
 
 import jax
 import pytest

@@ -23,7 +23,7 @@ def printed_digits() -> tuple[np.ndarray, np.ndarray]:
                 page = Image.new("L", (128, 128))
                 ImageDraw.Draw(page).text((32, 16), str(digit), 255, font, stroke_width=stroke)
                 glyph = ImageOps.pad(page.crop(page.getbbox()), (SIDE - 4, SIDE - 4))
-                images.append(np.pad(glyph, 2))
+                images.append(np.pad(np.asarray(glyph), 2))
                 labels.append(digit)
     return np.stack(images), np.array(labels)
 

@@ -108,7 +108,8 @@ class Learner:
         inputs = jnp.concatenate([examples.inputs for examples in batch.values()])
         share = self.share(len(inputs))
         mode = share if training else None
-        features, statistics = share.take(inputs), {}
+        features = share.take(inputs)
+        statistics: Weights = {}
         if not self.frozen_trunk:
             trunk_mode = None if self.freeze_batch_norm else mode
             features, statistics = self.network.embed(weights, features, trunk_mode)

@@ -70,7 +70,8 @@ class Loop:
         if arrays:
             log.info("Resuming from step %d.", self._saved_step)
             self._started -= max((line["seconds"] for line in self.run.history), default=0)
-        resumed, before, offset = self._saved_step, {}, 0
+        resumed, offset = self._saved_step, 0
+        before: Weights = {}
         for stage, feeder in zip(stages, feeders, strict=True):
             if resumed <= offset + stage.steps:
                 if stage.adapts and trained and not before:

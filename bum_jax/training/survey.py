@@ -62,7 +62,7 @@ class Surveyor:
 
     def _look(
         self, samples: int, views: int, weights: Weights, batch: tuple[Array, Array], common: Any
-    ) -> tuple[Array, ...]:
+    ) -> Survey:
         regime, (examples, rows), (seed, temperature) = self._regime, batch, common
 
         def look(key: Array, draws: Array | None) -> tuple[Array, ...]:
