@@ -126,7 +126,7 @@ UIDM_DIGITS = _merge(
     _ADAM,
     _DIGITS,
     {
-        "steps": 2500,
+        "steps": 4000,  # half on the source, when `train` runs both stages
         "batch_size": 64,
         "optimizer.learning_rate": 3e-3,
         "optimizer.momentum": 0.9,

@@ -118,7 +118,7 @@ EXPERIMENTS = [
         {"A→W": (_task(_A, _W), _SMALL_FINE_TUNING)},
         {
             "Source only": {"method": "source_only"},
-            "BUM": {"method": "bum", "steps": 200, "stages.pretrain": 0.5, "stages.refine": 0.0},
+            "BUM": {"method": "bum", "steps": 200, "stages.pretrain": 0.0, "stages.refine": 0.0},
             "UIDM": {"uidm.views": 0},
         },
         seeds=1,
@@ -139,6 +139,7 @@ EXPERIMENTS = [
         }
         | _office("AA", "DW", "WD"),
         _ROWS,
+        seeds=1,
         note="Classes missing or unknown, a long tail, a tiny target, and little or no shift.",
     ),
     Experiment(
