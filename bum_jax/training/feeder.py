@@ -11,11 +11,12 @@ from jax import Array
 from bum_jax.data.batching import batch_rows
 from bum_jax.methods.base import Batch, Choice, Examples
 from bum_jax.methods.step import Learner, Metrics, State
-from bum_jax.training.devices import Devices
+from bum_jax.training.devices import Devices, has_accelerator
 from bum_jax.training.pools import Images, Pool
 
 _CHUNK_BYTES = 4 * 2**20
 _MOST_STEPS = 50
+_LOOP_FRIENDLY = ("lenet", "digit_net")  # their convolutions are matrix products
 
 
 class Feeder:
@@ -39,6 +40,10 @@ class Feeder:
         self._streams = learner.method.streams
         step_bytes = sum(s.size * pools[s.pool].example_bytes for s in self._streams.values())
         self.length = int(np.clip(_CHUNK_BYTES // step_bytes, 1, _MOST_STEPS))
+        # Inside a loop, XLA's CPU convolutions have gradients that are some 20 times slower.
+        plain_convolutions = learner.network.architecture.backbone not in _LOOP_FRIENDLY
+        if plain_convolutions and not regime.frozen and not has_accelerator():
+            self.length = 1
         self.compiled = devices.compile(self._run_chunk, updates_state=True)
 
     def load(self, steps: range, choices: Mapping[str, Choice]) -> Batch:
@@ -80,6 +85,9 @@ class Feeder:
             view_key, step_key = jax.random.split(jax.random.fold_in(key, state.step))
             batch = self._views(view_key, jax.tree.map(lambda x: x[index], batches))
             return self._learner.step(step_key, state, batch)
+
+        if self.length == 1:
+            return step(state, 0)
 
         def body(index: Array, carry: tuple[State, Metrics]) -> tuple[State, Metrics]:
             state, metrics = step(carry[0], index)
