@@ -19,10 +19,6 @@ from bum_jax.models.weights import flatten
 from bum_jax.settings import FRACTION, NUMBER, POSITIVE, SETTINGS, Rule
 from bum_jax.starting_point import dense_layers
 
-# The network may never have met dropout. So little of it moves only near-ties, yet the samples'
-# disagreement ranks errors about as well as at a high rate (measured in docs/shipping.md).
-DROPOUT = 0.003
-
 
 def import_classifier(
     weights: str | Path,
@@ -33,7 +29,7 @@ def import_classifier(
     resize: int | None = None,
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
-    dropout: float | None = None,
+    dropout: float = 0.0,
 ) -> Model:
     """Makes a model of a timm or torchvision state dict, classifier included.
 
@@ -63,7 +59,7 @@ def import_classifier(
         mean=_per_channel("mean", known.mean if mean is None else mean, NUMBER, known.channels),
         std=_per_channel("std", known.std if std is None else std, POSITIVE, known.channels),
         hidden=known.hidden,
-        dropout=checked("dropout", DROPOUT if dropout is None else dropout, FRACTION),
+        dropout=checked("dropout", dropout, FRACTION),
         full_decode=True,
     )
 

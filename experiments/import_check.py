@@ -112,7 +112,7 @@ def main() -> None:
         arguments.out.mkdir(parents=True, exist_ok=True)
         save_file(fine_tune(source).state_dict(), weights)
     model = bum_jax.import_classifier(
-        weights, "resnet18", source.root, image_size=SIZE, resize=RESIZE
+        weights, "resnet18", source.root, image_size=SIZE, resize=RESIZE, dropout=0.003
     )
     assert list(model.classes) == source.classes == target.classes
 

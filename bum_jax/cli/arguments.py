@@ -106,7 +106,13 @@ def _parser() -> argparse.ArgumentParser:
     imported.add_argument("--resize", metavar="N", type=int, help="side before the central crop")
     imported.add_argument("--mean", metavar="X", type=float, nargs=3, help="of pixels in 0..1")
     imported.add_argument("--std", metavar="X", type=float, nargs=3)
-    imported.add_argument("--dropout", metavar="P", type=float, help="0 is PyTorch's exact output")
+    imported.add_argument(
+        "--dropout",
+        metavar="P",
+        type=float,
+        default=0.0,
+        help="for MC dropout; 0 is PyTorch's output",
+    )
 
     bench = command("bench", "Time MC dropout and training steps on this machine.")
     bench.add_argument("--backbone", metavar="NAME", nargs="+", default=["lenet"])

@@ -1,1 +1,1 @@
-"""Judging a model: metrics, label-free validation, plots and the report."""
+"""Judging a model: metrics, label-free evidence and plots."""

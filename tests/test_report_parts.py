@@ -3,11 +3,11 @@ import pytest
 
 from bum_jax.data import open_data
 from bum_jax.errors import UserError
-from bum_jax.evaluation import report_charts, report_tables
-from bum_jax.evaluation.report_data import Images, choose_images
-from bum_jax.evaluation.report_findings import classes_in_use, did_it_help, hesitations
-from bum_jax.evaluation.report_page import render
-from bum_jax.evaluation.report_views import Story, View
+from bum_jax.reporting import charts, tables
+from bum_jax.reporting.data import Images, choose_images
+from bum_jax.reporting.findings import classes_in_use, did_it_help, hesitations
+from bum_jax.reporting.page import render
+from bum_jax.reporting.views import Story, View
 
 SETTINGS = {"method": "uidm", "model.backbone": "lenet", "seed": 0, "data.shots": 0}
 SETTINGS |= dict.fromkeys(("data.source", "data.target", "data.labeled"))
@@ -61,8 +61,8 @@ def test_classes_in_use_and_hesitations():
 
 def test_tables_count_by_label_and_prediction():
     told = story(None, view([0, 1, 1, 1, 0], labels=np.array([0, 0, 0, 1, -1])))
-    assert report_tables.confusion(told).counts["after"].tolist() == [[1, 2, 0], [0, 1, 0], [0] * 3]
-    assert report_tables.class_rows(told) == [
+    assert tables.confusion(told).counts["after"].tolist() == [[1, 2, 0], [0, 1, 0], [0] * 3]
+    assert tables.class_rows(told) == [
         ("1", [0.6], 0, [1]),
         ("0", [0.4], 0, [pytest.approx(1 / 3)]),
         ("2", [0], None, []),
@@ -70,7 +70,7 @@ def test_tables_count_by_label_and_prediction():
 
 
 def test_a_thousand_classes_fit_on_a_small_page(monkeypatch):
-    monkeypatch.setattr(report_charts, "MAP_POINTS", 10)
+    monkeypatch.setattr(charts, "MAP_POINTS", 10)
     labels, *guesses = np.random.default_rng(0).integers(0, 1000, (3, 2000))
     page = render(story(*(view(x, 0.5, labels, classes=1000) for x in guesses)))
     assert len(page) < 500_000 and "The 32 with the most unsure images." in page

@@ -9,13 +9,13 @@ import flax.linen as nn
 from bum_jax.atomic import atomically
 from bum_jax.config import make_config
 from bum_jax.errors import UserError
-from bum_jax.evaluation.report_data import choose_images
-from bum_jax.evaluation.report_page import render
-from bum_jax.evaluation.report_views import Story, observe
-from bum_jax.evaluation.tensorboard_events import write_events
 from bum_jax.job import make_regime
 from bum_jax.model import load
 from bum_jax.recipes import SMALL_IMAGE
+from bum_jax.reporting.data import choose_images
+from bum_jax.reporting.page import render
+from bum_jax.reporting.tensorboard_events import write_events
+from bum_jax.reporting.views import Story, observe
 from bum_jax.settings import SETTINGS
 from bum_jax.training.devices import Devices
 from bum_jax.training.run_folder import read_description, read_metrics

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bum_jax.evaluation.metrics import calibration_error
-from bum_jax.evaluation.report_views import Story, View
+from bum_jax.reporting.views import Story, View
 
 UNSURE = 0.7  # an image is unsure if no class gets this much probability
 SIGNIFICANCE = 0.05

@@ -5,18 +5,16 @@ import base64
 import numpy as np
 
 from bum_jax import __version__
-from bum_jax.evaluation import report_charts as charts
-from bum_jax.evaluation import report_findings as findings
-from bum_jax.evaluation import report_tables as tables
 from bum_jax.evaluation.plots import CLASS_COLOURS
-from bum_jax.evaluation.report_views import SAMPLES, Story
+from bum_jax.reporting import charts, findings, tables
+from bum_jax.reporting.views import SAMPLES, Story
 
 
 def render(story: Story) -> str:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bum_jax.evaluation", ""),
+        loader=jinja2.PackageLoader("bum_jax.reporting", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bum_jax.data.labels import NO_LABEL
-from bum_jax.evaluation.report_data import Images
 from bum_jax.model import Model
+from bum_jax.reporting.data import Images
 from bum_jax.training.pools import Pool
 from bum_jax.training.survey import Surveyor
 

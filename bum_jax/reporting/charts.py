@@ -9,7 +9,7 @@ import numpy as np
 
 from bum_jax.evaluation import plots
 from bum_jax.evaluation.metrics import reliability, risk_curve
-from bum_jax.evaluation.report_views import Story
+from bum_jax.reporting.views import Story
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from PIL import Image
 
 from bum_jax.data import ImageFormat
 from bum_jax.data.labels import NO_LABEL
-from bum_jax.evaluation.report_findings import UNSURE
-from bum_jax.evaluation.report_views import Story, View
+from bum_jax.reporting.findings import UNSURE
+from bum_jax.reporting.views import Story, View
 
 MAX_CLASSES = 32
 GALLERY = 16
