@@ -31,8 +31,8 @@ def page(sections: Mapping[str, Sequence[Experiment]], records: Records) -> str:
                 missing.append(experiment)
     parts += [
         "## Not yet measured",
-        "These need data sets or an accelerator that were not at hand. Each runs with "
-        "`python -m experiments.run NAME`; the tests run them on small stand-ins. "
+        "Each runs with `python -m experiments.run NAME`. SVHN, Office-Home, DomainNet and an "
+        "accelerator were not at hand; the tests run those data sets on small stand-ins. "
         "AlexNet also needs `--set model.weights=alexnet.pth`. Every figure here is quoted.",
     ] * bool(missing)
     for experiment in missing:
