@@ -28,7 +28,7 @@ def tsne(task: str, rows: Sequence[str], lab: Lab, experiment: Experiment, _: Ta
         features = [survey(result.model, data, result.config).features for data in (source, target)]
         points = plots.embed_2d(np.vstack(features), 2 * POINTS).points
         plots.scatter_by_domain(above, points, np.arange(len(points)) >= len(source))
-        plots.scatter_by_class(below, points[len(source) :], target.labels)
+        plots.scatter_by_class(below, points[len(source) :], target.labels, target.classes)
         above.set_title(f"{row}, by domain")
         below.set_title(f"{row}, target by class")
     return figure

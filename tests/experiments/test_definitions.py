@@ -80,14 +80,15 @@ def test_a_malformed_task_is_explained():
         ("bum_svhn", "SVHN→MNIST", ["BUM"]),
         ("bum_office_home", "Rw→Cl", ["BUM"]),
         ("uidm_office_home_3shot", "Ar→Rw", ["UIDM"]),
-        ("uidm_ablations_domainnet", "R→S", ["Source only", "UIDM"]),
+        ("uidm_unsupervised_domainnet", "R→S", ["Source only", "UIDM"]),
     ],
 )
 def test_end_to_end(stand_ins, tmp_path, name, task, rows):
     # Shard 0 of 3 is each row's first seed.
     options = ["--work", str(tmp_path), "--tasks", task, "--rows", *rows, "--shard", "0/3"]
-    assert run.main([name, *options, "--set", *TINY.split()]) == 0
+    assert run.main([name, *options, "--figures", "--set", *TINY.split()]) == 0
     found = json.loads((tmp_path / "results" / f"{name}.json").read_text("utf-8"))
     assert [record["row"] for record in found if 0 <= record["accuracy"] <= 1] == rows
+    assert len(list(tmp_path.glob("results/*.png"))) == len(run.EXPERIMENTS[name].figures)
     assert len(list(tmp_path.glob("tables/*"))) == 3
     assert len(list(tmp_path.glob("sources/*/model"))) == ("UIDM" in rows)  # shared by the rows

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from experiments import run
+from experiments.runner import figures
 from experiments.runner.experiment import Claim, Experiment
 from experiments.runner.lab import Lab
 from experiments.runner.page import page
@@ -99,6 +100,11 @@ def test_tables():
     assert r"new\_1 & 92.0 $\pm$ 2.0 (91.5) &" in table.latex()
     lines = list(csv.reader(table.csv().splitlines()))
     assert lines[1] == ["new_1", "A→B", "92.0", "2.0", "3", "91.5"] and lines[2][1] == "'=C"
+
+
+def test_a_sweep_draws_each_tasks_means():
+    [axes] = figures.sweep("h", (1, 2), None, PAPER, Table(PAPER, FOUND)).axes
+    assert list(axes.lines[0].get_ydata()) == pytest.approx([92, 95])
 
 
 def test_a_tuned_table_follows_the_score_not_the_accuracy():
