@@ -159,8 +159,11 @@ def _reverse_validation(config: ConfigDict, out: Path | None) -> tuple[Result, f
     settings = make_config(forward.config, {"data.source": guessed, "data.target": source})
     settings.data.monitor = None
     reverse = run_job(settings, out and out / "reverse")
-    predicted = survey(reverse.model, held_out, reverse.config).probabilities.argmax(1)
-    return forward, float(np.mean(predicted == held_out.labels))
+    probabilities = survey(reverse.model, held_out, reverse.config).probabilities
+    right = np.sum(probabilities.argmax(1) == held_out.labels)
+    # Counts tie often on a small set, so the true class's mean probability is one more image.
+    tie_break = probabilities[np.arange(len(held_out)), held_out.labels].mean()
+    return forward, float((right + tie_break) / (len(held_out) + 1))
 
 
 def _candidates(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:

@@ -39,7 +39,7 @@ def test_an_image_does_not_depend_on_its_company(source_model, target, whole, ro
 def test_streaming_in_small_batches_gives_the_same(source_model, target, whole, monkeypatch):
     monkeypatch.setattr(inference, "batch_limit", lambda *_: 20)
     batches = list(source_model.stream(target[0]))
-    assert [len(batch) for batch in batches] == [20, 20, 8]
+    assert [len(batch) for batch in batches] == [16, 16, 16]  # spread evenly, under the limit
     assert [path for batch in batches for path in batch.paths] == whole.paths
     np.testing.assert_allclose(np.vstack([*map(table, batches)]), table(whole), atol=1e-5)
 

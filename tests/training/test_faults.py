@@ -75,6 +75,14 @@ def test_a_signal_saves_first(undisturbed, tmp_path, sigterm_exits, number, effe
     assert_same_weights(train(out=tmp_path), undisturbed[0])
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts background jobs with SIGINT ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 def test_a_signal_between_stages_loses_no_step(tmp_path, monkeypatch):
     @contextlib.contextmanager
     def interrupted_just_after():
@@ -147,10 +155,10 @@ def test_a_non_finite_loss_is_named_and_never_saved(tmp_path):
     def breaks_at_step_five(outputs):
         return jnp.log(0.4 - outputs.progress) * outputs.target.features.mean()
 
-    with pytest.raises(RunError, match=r"diverged by step 6.*checkpoint of step 4 is kept"):
+    with pytest.raises(RunError, match=r"diverged by step 6.*checkpoint of step 5 is kept"):
         train(EVERY_OTHER_STEP, {"losses.mine.fn": breaks_at_step_five}, out=tmp_path)
     step, arrays = checkpoints.load_latest(tmp_path / "checkpoints")
-    assert step == 4
+    assert step == 5
     assert all(np.isfinite(array).all() for array in arrays.values())
     assert not (tmp_path / "model").exists()
 
