@@ -16,6 +16,8 @@ _PLAIN: Preset = {
     "label_smoothing": 0.0,
     "guard": False,
     "calibrate": False,
+    "class_means": 0.0,
+    "target_statistics": False,
     "data.validation": 0.0,
     "stages.refine": 0.0,
     "model.dropout": 0.5,
@@ -30,6 +32,7 @@ _PLAIN: Preset = {
     "augment.colour": 0.0,
     "augment.invert": 0.0,
     "augment.erase": 0.0,
+    "augment.paint": 0.0,
 }
 _ADAM: Preset = {
     "optimizer.name": "adam",
@@ -113,9 +116,11 @@ UIDM = _merge(
         "model.batch_norm": True,
         "uidm.per_class": 3,
         "uidm.share": 0.0,
+        "uidm.survey": 4096,
         "uidm.views": 2,
         "uidm.repeats": 5,
         "uidm.neighbours": 0,
+        "uidm.self_mixup": True,
         "uidm.alpha": 200.0,
         "uidm.entropy_weight": 1.0,
         "uidm.class_shares": "equal",

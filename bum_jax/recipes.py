@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from bum_jax.config import fill
-from bum_jax.data import Domains
+from bum_jax.data import Dataset, Domains, ImageFormat
 from bum_jax.methods import METHODS
 from bum_jax.models.backbones import BACKBONES, backbone_name
 from bum_jax.models.network import CUSTOM
@@ -19,9 +20,12 @@ _COMMON: Recipe = {
     "label_smoothing": 0.1,
     "guard": False,
     "calibrate": False,
+    "class_means": 0.0,
+    "target_statistics": False,
     "data.validation": 0.0,
     "stages.pretrain": 0.0,
     "stages.refine": 0.0,
+    "model.standardize": False,
     "model.bottleneck": 256,
     "model.batch_norm": True,
     "model.dropout": 0.5,
@@ -38,6 +42,7 @@ _COMMON: Recipe = {
     "augment.colour": 0.0,
     "augment.invert": 0.0,
     "augment.erase": 0.0,
+    "augment.paint": 0.0,
     "augment.views": 2,
     "optimizer.name": "adam",
     "optimizer.learning_rate": 1e-3,
@@ -52,15 +57,17 @@ _COMMON: Recipe = {
     "bum.class_shares": "equal",
     "uidm.per_class": 5,
     "uidm.share": 0.9,
+    "uidm.survey": 4096,
     "uidm.views": 2,
     "uidm.neighbours": 10,
     "uidm.class_shares": "estimated",
     "uidm.entropy_weight": 1.0,
+    "uidm.self_mixup": True,
     "uidm.alpha": 200.0,
 }
 # In the three regimes, "steps" is for one stage.
 _FROM_SCRATCH: Recipe = {
-    "steps": 2000,
+    "steps": 3000,
     "rounds": 10,
     "optimizer.learning_rate": 3e-3,
     "augment.scale": 0.35,
@@ -69,7 +76,9 @@ _FROM_SCRATCH: Recipe = {
     "augment.rotate": 10.0,
     "augment.shift": 0.07,
     "augment.erase": 0.7,
+    "uidm.survey": 8192,
     "uidm.views": 0,
+    "uidm.self_mixup": False,  # on pixels it doubles a step's cost, and gains nothing
 }
 _FROZEN: Recipe = {
     "steps": 400,
@@ -91,7 +100,17 @@ _FINE_TUNED: Recipe = {
     "adversary.widths": (1024, 1024),
 }
 # Where only one domain has colour, neither colour nor polarity can be what marks a class.
-_COLOUR_BLIND: Recipe = {"augment.colour": 0.4, "augment.invert": 0.5}
+_COLOUR_BLIND: Recipe = {
+    "model.standardize": True,
+    "augment.paint": 0.9,
+    "augment.colour": 0.2,
+    "augment.invert": 0.5,
+    # Painted images are hard enough for a small net, so they are bent less.
+    "augment.scale": 0.2,
+    "augment.stretch": 0.1,
+    "augment.shear": 0.1,
+    "augment.erase": 0.0,
+}
 # The rivals stay as their authors made them; these get the whole safe recipe.
 _OUR_METHODS = ("source_only", "bum", "uidm")
 
@@ -120,6 +139,8 @@ def resolve(config: ConfigDict, domains: Domains) -> None:
     }
     if small and len({channels for _, channels in _typical_images(domains)}) > 1:
         recipe |= _COLOUR_BLIND
+    elif small and _opposite_backgrounds(domains):
+        recipe["augment.invert"] = 0.5
     recipe |= _stages(config, domains, recipe["steps"]) | dict(METHODS[config.method].defaults)
     if config.epochs:
         recipe |= {"steps": None, "rounds": None}
@@ -136,10 +157,24 @@ def _typical_images(domains: Domains) -> list[tuple[int, int]]:
     return [data.typical_image() for data in (domains.source, domains.target) if data is not None]
 
 
+def _opposite_backgrounds(domains: Domains) -> bool:
+    """Whether one domain is light on dark and the other dark on light."""
+    if domains.source is None or domains.target is None:
+        return False
+
+    def polarity(data: Dataset) -> float:
+        rows = np.linspace(0, len(data) - 1, min(len(data), 64)).astype(int)
+        images = data.load(rows, ImageFormat(16, 1))
+        edges = np.concatenate([images[:, [0, -1]], images.swapaxes(1, 2)[:, [0, -1]]], 1)
+        return float(np.sign(images.mean((1, 2, 3)) - edges.mean((1, 2, 3))).mean())
+
+    return polarity(domains.source) * polarity(domains.target) < -0.5
+
+
 def _choose_backbone(domains: Domains) -> str:
     side, channels = typical_image(domains)
     if side <= SMALL_IMAGE:
-        return "lenet" if channels == 1 else "digit_net"
+        return "grey_net" if channels == 1 else "digit_net"
     return "dinov2_base" if has_accelerator() else "dinov2_small"
 
 
@@ -149,6 +184,7 @@ def _stages(config: ConfigDict, domains: Domains, steps: int) -> Recipe:
     recipe: Recipe = {}
     if config.method in _OUR_METHODS:
         recipe |= {"guard": True, "calibrate": True, "data.validation": 0.1}
+        recipe |= {"class_means": 0.6, "target_statistics": not config.model.freeze_batch_norm}
     if config.method == "bum":
         recipe |= {"stages.pretrain": 1 / 3, "stages.refine": 1 / 3, "steps": 3 * steps}
         if config.stages.pretrain != 0:  # an untrained model can't estimate anything

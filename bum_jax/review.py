@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
 from bum_jax.evaluation.calibration import estimate_accuracy, fit_temperature
-from bum_jax.evaluation.guard import Verdict, judge
+from bum_jax.evaluation.guard import Verdict, coherence, judge
+from bum_jax.evaluation.prototypes import has_linear_head, towards_class_means
 from bum_jax.methods.base import Survey
 from bum_jax.model import Model
 from bum_jax.models.network import Network, Samples
@@ -38,10 +40,11 @@ class Reviewer:
     def review(self, before: Model | None, after: Model) -> tuple[Model, Verdict | None]:
         """The adapted model, calibrated on the target, and the guard's verdict on it."""
         config, verdict = self.config, None
+        after = self._with_class_means(after)
         if not (config.calibrate or (config.guard and before)):
             return after, None
         new = self._survey(after, "target")
-        old = self._survey(before, "target") if before else new
+        old = self._witness(before) if before else new
         if config.guard and before:
             verdict = judge(old, new, self._shift(before), "labeled" in self.pools)
         if config.calibrate and (accuracy := estimate_accuracy(old, new)) is not None:
@@ -50,9 +53,32 @@ class Reviewer:
                 verdict.evidence["estimated_accuracy"] = accuracy
         return after, verdict
 
-    def _rows(self, pool: str) -> np.ndarray:
+    def _with_class_means(self, model: Model) -> Model:
+        share, network = self.config.class_means, model.network
+        if not (share and self.config.model.frozen and has_linear_head(network.architecture)):
+            return model
+        rows = self._rows("target", max(_LOOKED_AT, 50 * len(model.classes)))
+        survey = self.surveyor(model.weights, self.pools["target"], self.config.samples, rows=rows)
+        inputs = np.asarray(network.head_input(jnp.asarray(survey.embedding)))
+        changed = towards_class_means(model.weights, inputs, survey.probabilities.argmax(1), share)
+        return dataclasses.replace(model, weights=model.weights | changed)
+
+    def _witness(self, model: Model) -> Survey:
+        """The unadapted model's view, under whichever batch-norm statistics make more sense of it.
+
+        Noise or haze can blind a model that sees well again once it is renormalised.
+        """
+        plain = self._survey(model, "target")
+        if self.config.model.frozen or not self.config.target_statistics:
+            return plain
+        seed = self.config.seed, 0
+        weights = self.surveyor.with_statistics(model.weights, self.pools["target"], seed)
+        renormalised = self._survey(dataclasses.replace(model, weights=weights), "target")
+        return max(plain, renormalised, key=coherence)
+
+    def _rows(self, pool: str, most: int = _LOOKED_AT) -> np.ndarray:
         order = np.random.default_rng(self.config.seed).permutation(len(self.pools[pool]))
-        return order[:_LOOKED_AT]
+        return order[:most]
 
     def _survey(self, model: Model, pool: str, views: int = 0) -> Survey:
         samples = self.config.uidm.repeats if views else self.config.samples

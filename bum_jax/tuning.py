@@ -61,7 +61,7 @@ def tune(
 ) -> dict[str, Any]:
     """Tries every combination in `grid`, and returns the `best` one with the whole `ranking`.
 
-    With `source` it scores by reverse validation, and with `model` by neighbour information.
+    It scores by neighbour information and, given `source`, by reverse validation too.
     The other arguments are those of `train` and `adapt`.
 
     Args:
@@ -115,18 +115,24 @@ def tune(
 
 def trial(config: ConfigDict, out: Path | None, start: Model | None = None) -> tuple[Result, float]:
     """One setting's run and its label-free score."""
-    if start is None:
-        return _reverse_validation(config, out)
-    result = run_job(config, out, start)
-    target = prepare_domains(target=config.data.target).target
+    if start is not None:
+        result = run_job(config, out, start)
+        return result, _neighbour_information(result, start)
+    result, reverse = _reverse_validation(config, out)
+    # On an easy source every good setting reverses perfectly, so the neighbours decide among them.
+    return result, reverse * _neighbour_information(result, result.before or result.model)
+
+
+def _neighbour_information(result: Result, unadapted: Model) -> float:
+    """Neighbours come from the unadapted trunk, so that no candidate can shape its own test."""
+    target = prepare_domains(target=result.config.data.target).target
     assert target is not None
     target = target.subset(
         np.random.default_rng(0).permutation(len(target))[: validation.MOST_IMAGES]
     )
-    # Neighbours come from the unadapted trunk, so that no candidate can shape its own test.
-    neighbours = validation.nearest_neighbours(survey(start, target, result.config).embedding)
+    neighbours = validation.nearest_neighbours(survey(unadapted, target, result.config).embedding)
     probabilities = survey(result.model, target, result.config).probabilities
-    return result, validation.neighbour_information(probabilities, neighbours)
+    return validation.neighbour_information(probabilities, neighbours)
 
 
 def survey(model: Model, dataset: Dataset, config: ConfigDict) -> Survey:
@@ -160,10 +166,7 @@ def _reverse_validation(config: ConfigDict, out: Path | None) -> tuple[Result, f
     settings.data.monitor = None
     reverse = run_job(settings, out and out / "reverse")
     probabilities = survey(reverse.model, held_out, reverse.config).probabilities
-    right = np.sum(probabilities.argmax(1) == held_out.labels)
-    # Counts tie often on a small set, so the true class's mean probability is one more image.
-    tie_break = probabilities[np.arange(len(held_out)), held_out.labels].mean()
-    return forward, float((right + tie_break) / (len(held_out) + 1))
+    return forward, float(np.mean(probabilities.argmax(1) == held_out.labels))
 
 
 def _candidates(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bum_jax.data.painting import paint
+
 DRAWS = 24  # uniform numbers that one image's augmentation consumes
 
 
@@ -23,6 +25,7 @@ class Augmentation:
     colour: float = 0.0
     invert: float = 0.0
     erase: float = 0.0
+    paint: float = 0.0
 
 
 def _warp(image: Array, matrix: Array, offset: Array, size: int) -> Array:
@@ -96,6 +99,8 @@ def augment(images: Array, draws: Array, size: int, settings: Augmentation) -> A
         image = _move(image, draws[:6], size, settings).astype(jnp.float32)
         if settings.flip:
             image = jnp.where(draws[6] < 0.5, image[:, ::-1], image)
+        if settings.paint:
+            image = paint(jax.lax.optimization_barrier(image), draws[14:16], settings.paint)
         if settings.erase:
             image = _erase(image, draws[16:], settings.erase)
         return _recolour(image, draws[7:], settings)

@@ -18,6 +18,16 @@ class Verdict(NamedTuple):
     evidence: dict[str, float]
 
 
+def coherence(survey: Survey) -> float:
+    """How far beyond chance similar images get the same label: Cohen's κ, 0 for a single class."""
+    labels = survey.probabilities.argmax(1)
+    chance = np.square(np.bincount(labels) / len(labels)).sum()
+    if chance == 1:
+        return 0.0
+    (agreeing,) = agreement(survey.embedding, min(5, len(labels) - 1), labels)
+    return float((agreeing - chance) / (1 - chance))
+
+
 def judge(before: Survey, after: Survey, shift: float | None, has_labels: bool) -> Verdict:
     """Compares two models' views of the same target images.
 

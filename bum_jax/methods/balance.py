@@ -19,12 +19,12 @@ def keep_chances(source_counts: np.ndarray, target_counts: np.ndarray) -> np.nda
 
 
 def resample_source(
-    round_: Round, samples: int, targets: int, neighbours: int
+    round_: Round, samples: int, targets: int, neighbours: int, recover: bool
 ) -> dict[str, Choice]:
     """Thins out the source classes that are rare among the `targets` images' predicted labels."""
     survey = round_.survey("target", samples, rows=round_.rng.permutation(targets)[:_LOOKED_AT])
     neighbours = usable_neighbours(survey.probabilities, neighbours)
-    guesses = propagate(survey.probabilities, survey.embedding, neighbours).argmax(1)
+    guesses = propagate(survey.probabilities, survey.embedding, neighbours, recover).argmax(1)
     labels, classes = round_.labels["source"], survey.probabilities.shape[1]
     chances = keep_chances(*(np.bincount(y, minlength=classes) for y in (labels, guesses)))
     return {"source": Choice(round_.rng.random(len(labels)) < chances[labels], labels)}

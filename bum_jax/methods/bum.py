@@ -48,9 +48,8 @@ def bum(config: ConfigDict, problem: Problem) -> Method:
     )
 
     def refresh(round_: Round) -> dict[str, Choice]:
-        return resample_source(
-            round_, config.samples, problem.sizes["target"], config.uidm.neighbours
-        )
+        vote = config.uidm.neighbours, config.uidm.missed_classes
+        return resample_source(round_, config.samples, problem.sizes["target"], *vote)
 
     estimated = settings.class_shares == "estimated"
     return dataclasses.replace(

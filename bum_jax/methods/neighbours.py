@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bum_jax.methods.missed_classes import recover_missed_classes
+
 _SPREAD = 0.8  # the neighbours' part in each vote
 _PASSES = 20
 _BLOCK = 1024  # rows of the similarity matrix held at once
@@ -41,10 +43,15 @@ def usable_neighbours(probabilities: np.ndarray, wanted: int) -> int:
     return int(np.clip((typical_size - 3) // 2, 0, wanted))
 
 
-def propagate(probabilities: np.ndarray, embedding: np.ndarray, neighbours: int) -> np.ndarray:
+def propagate(
+    probabilities: np.ndarray, embedding: np.ndarray, neighbours: int, recover: bool = False
+) -> np.ndarray:
     """Smooths [N, K] beliefs over the nearest-neighbour graph (Zhou et al. 2004).
 
     It assumes nothing about how common each class is. A row's sum is the weight of its vote.
+
+    Args:
+        recover: first look for classes that the probabilities miss.
     """
     from scipy import sparse  # slow to import, and most methods never need it
 
@@ -55,7 +62,9 @@ def propagate(probabilities: np.ndarray, embedding: np.ndarray, neighbours: int)
         graph = sparse.csr_array((*edges, np.arange(size + 1) * neighbours), (size, size))
         graph += graph.T
         scale = sparse.diags_array((graph.sum(1) + 1e-9) ** -0.5)
-        graph = scale @ graph @ scale
+        graph = (scale @ graph @ scale).astype(np.float32)
+        if recover:
+            smoothed = probabilities = recover_missed_classes(probabilities, graph)
         for _ in range(_PASSES):
             smoothed = _SPREAD * (graph @ smoothed) + (1 - _SPREAD) * probabilities
     return (smoothed / smoothed.sum(1, keepdims=True)).astype(np.float32)

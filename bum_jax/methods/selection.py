@@ -62,4 +62,5 @@ def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> np.ndarra
         known = _LABEL_VOTES * np.eye(votes.shape[1], dtype=np.float32)[labels[shots]]
         labeled = round_.survey("labeled", settings.repeats, settings.views, shots)
         votes, embedding = np.vstack([votes, known]), np.vstack([embedding, labeled.embedding])
-    return propagate(votes, embedding, neighbours)[: len(rows)]
+    recover = settings.missed_classes and round_.progress == 0  # later, the model has no doubts
+    return propagate(votes, embedding, neighbours, recover)[: len(rows)]

@@ -46,6 +46,7 @@ class Backbone:
 BACKBONES: dict[str, Backbone] = {
     "lenet": Backbone(LeNet, 28, 1, mean=(0.5,), std=(0.5,), hidden=(500,)),
     "digit_net": Backbone(DigitNet, 32, 3, mean=(0.5,) * 3, std=(0.5,) * 3),
+    "grey_net": Backbone(partial(DigitNet, (16, 48, 128)), 32, 1, mean=(0.5,), std=(0.5,)),
     "alexnet": Backbone(AlexNet, hidden=(4096, 4096), pretrained=Origin("alexnet", None)),
     "vgg16": Backbone(
         VGG16,

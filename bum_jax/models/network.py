@@ -37,6 +37,7 @@ class Architecture:
     input_dropout: bool = False
     classifier: str = "linear"
     normalize_features: bool = False
+    standardize: bool = False
     full_decode: bool = False  # of large JPEGs, as PyTorch's loaders do
 
     @property
@@ -102,6 +103,9 @@ class Network:
         """The trunk's [B, D] features of pixels in 0..255, and any updated statistics."""
         a = self.architecture
         x = (self.crop(images) / 255 - jnp.array(a.mean)) / jnp.array(a.std)
+        if a.standardize:
+            x -= x.mean((1, 2), keepdims=True)
+            x *= jax.lax.rsqrt(jnp.square(x).mean((1, 2, 3), keepdims=True) + 1e-3)
         variables = variables_of("trunk", weights)
         if self.custom_trunk is not None:
             return jnp.reshape(self.trunk.apply(variables, x), (len(x), -1)), {}  # type: ignore[arg-type]
@@ -110,13 +114,17 @@ class Network:
         )
         return features, flatten("trunk", statistics) if share else {}
 
+    def head_input(self, features: Array) -> Array:
+        """The trunk's features as the head is given them."""
+        if self.architecture.normalize_features:
+            return unit_length(features) * math.sqrt(features.shape[-1])
+        return features
+
     def sample(
         self, weights: Weights, features: Array, key: Array, count: int, share: Share | None = None
     ) -> tuple[Samples, Weights]:
         """`count` dropout samples of the head on the trunk's features, and updated statistics."""
-        if self.architecture.normalize_features:
-            features = unit_length(features) * math.sqrt(features.shape[-1])
-        variables = variables_of("head", weights)
+        features, variables = self.head_input(features), variables_of("head", weights)
         (features, logits), statistics = mc_samples(
             lambda key: self.head.apply(variables, features, key, share, mutable=["batch_stats"]),
             key,

@@ -16,7 +16,7 @@ from bum_jax.training.pools import Images, Pool
 
 _CHUNK_BYTES = 4 * 2**20
 _MOST_STEPS = 50
-_LOOP_FRIENDLY = ("lenet", "digit_net")  # their convolutions are matrix products
+_LOOP_FRIENDLY = ("lenet", "grey_net", "digit_net")  # their convolutions are matrix products
 
 
 class Feeder:

@@ -138,6 +138,10 @@ class Loop:
 
     def _round(self, snapshot: Snapshot, offset: int, step: int, stage: Stage) -> Round:
         weights, seed = self._weights(snapshot), (self.config.seed, offset + step)
+        # Once the target has trained alone, the running statistics are its own.
+        drawn = {stream.pool for stream in stage.learner.method.streams.values()}
+        if self.config.target_statistics and (step == 0 or "source" in drawn):
+            weights = self.survey.with_statistics(weights, self.pools["target"], seed)
         known = [name for name in ("source", "labeled") if name in self.pools]
         return Round(
             lambda pool, samples, views=0, rows=None: self.survey(

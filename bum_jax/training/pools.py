@@ -89,6 +89,7 @@ class Features(Images):
             repr((a.backbone, a.resize, a.image_size, a.mean, a.std, network.precision)).encode()
         )
         recipe.update(repr(network.custom_trunk).encode() + b"full decode" * a.full_decode)
+        recipe.update(b"standardize" * a.standardize)
         if network.custom_trunk is not None:  # its code can be edited, so what it computes counts
             image = np.zeros((1, a.image_size, a.image_size, a.channels), np.float32)
             recipe.update(jax.jit(network.embed).lower(trunk, image).as_text().encode())

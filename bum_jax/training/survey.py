@@ -9,11 +9,15 @@ import numpy as np
 from jax import Array
 
 from bum_jax.methods.base import Survey
-from bum_jax.models.weights import Weights, only
+from bum_jax.models.batch_norm import BatchNorm
+from bum_jax.models.share import Share
+from bum_jax.models.weights import Weights, is_parameter, only
 from bum_jax.training.devices import Devices
 from bum_jax.training.inference import batch_limit, concatenate, map_batches
 from bum_jax.training.pools import Images, Pool
 from bum_jax.uncertainty import calibrated, mean_probabilities
+
+_STATISTICS_BATCHES = (8, 64)
 
 
 class Surveyor:
@@ -21,6 +25,7 @@ class Surveyor:
 
     def __init__(self, regime: Images, devices: Devices) -> None:
         self._regime, self._devices, self._local = regime, devices, Devices(devices.local)
+        self._statistics = jax.jit(self._batch_statistics)
         self._compiled = functools.cache(
             lambda samples, views: self._local.compile(
                 functools.partial(self._look, samples, views)
@@ -59,6 +64,27 @@ class Surveyor:
             return concatenate(map_batches(run, pool.fetch, chosen[places], limit, self._local))
 
         return self._devices.map_hosts(survey, len(chosen))
+
+    def with_statistics(self, weights: Weights, pool: Pool, seed: tuple[int, int]) -> Weights:
+        """`weights`, with the batch-norm statistics of a sample of `pool` (Li et al. 2017)."""
+        if self._regime.frozen or all(map(is_parameter, weights)):
+            return weights
+        rng = np.random.default_rng(seed)
+        # Augmented, as in training. Zeroed averages come back as the batch's values, scaled down.
+        zeroed = {n: w if is_parameter(n) else 0 * w for n, w in weights.items()}
+        batches = [
+            self._statistics(zeroed, pool.fetch(rows), rng.integers(2**31))
+            for rows in np.resize(rng.permutation(len(pool)), _STATISTICS_BATCHES)
+        ]
+        scale = len(batches) * (1 - BatchNorm.momentum)
+        return weights | jax.tree.map(lambda *x: sum(x) / scale, *jax.device_get(batches))
+
+    def _batch_statistics(self, weights: Weights, examples: Array, seed: Array) -> Weights:
+        network, share = self._regime.network, Share(len(examples))
+        view_key, dropout_key = jax.random.split(jax.random.key(seed))
+        images = self._regime.view(examples, self._regime.draws(view_key, len(examples)))
+        features, statistics = network.embed(weights, images, share)
+        return statistics | network.sample(weights, features, dropout_key, 1, share)[1]
 
     def _look(
         self, samples: int, views: int, weights: Weights, batch: tuple[Array, Array], common: Any

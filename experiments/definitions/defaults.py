@@ -12,8 +12,8 @@ from experiments.runner.experiment import Experiment
 _OFFICE = {"A": "office31/amazon", "W": "office31/webcam", "D": "office31/dslr"}
 _ROWS: dict[str, dict[str, Any]] = {
     "Source only": {"method": "source_only"},
-    "`train`": {"method": "bum"},
-    "`adapt`": {"method": "uidm"},
+    "train": {"method": "bum"},
+    "adapt": {"method": "uidm"},
 }
 _TRUST = ("accuracy", "ece", "error_auroc", "confidence_auroc")
 _open = cache(open_data)
@@ -75,7 +75,7 @@ _SMALL_FINE_TUNING = {
     "model.frozen": False,
     "model.image_size": 112,
 }
-_ADAPT = {"`adapt`": _ROWS["`adapt`"]}
+_ADAPT = {"adapt": _ROWS["adapt"]}
 
 EXPERIMENTS = [
     Experiment(
@@ -93,7 +93,7 @@ EXPERIMENTS = [
         "defaults_colour_digits",
         "Grey digits to colour",
         {"MNIST→MNIST-M": _task("mnist:train", "mnist_m:train", "mnist_m:test")},
-        {name: _ROWS[name] for name in ("Source only", "`train`")},
+        {name: _ROWS[name] for name in ("Source only", "train")},
         seeds=1,
         note="The first 10,000 training and 2,000 test images of MNIST-M.",
     ),
@@ -139,7 +139,6 @@ EXPERIMENTS = [
         }
         | _office("AA", "DW", "WD"),
         _ROWS,
-        seeds=1,
         note="Classes missing or unknown, a long tail, a tiny target, and little or no shift.",
     ),
     Experiment(
@@ -154,7 +153,6 @@ EXPERIMENTS = [
             "USPS→USPS": _task("usps:train", "usps:train", "usps:test"),
         },
         _ROWS,
-        seeds=1,
     ),
     Experiment(
         "defaults_random_labels",
@@ -171,16 +169,18 @@ EXPERIMENTS = [
     ),
     Experiment(
         "defaults_ablations",
-        "What each part of `adapt` is worth",
+        "What each part of `adapt` is worth on photos",
         _office("AW", "WA") | {"W→A 31→10": _task(_W, partial(_first_classes, 10, _A))},
         {
-            name: _ROWS["`adapt`"] | change
+            name: _ROWS["adapt"] | change
             for name, change in {
                 "defaults": {},
                 "no neighbours": {"uidm.neighbours": 0},
                 "a fixed selection count": {"uidm.share": 0.0},
                 "equal class shares": {"uidm.class_shares": "equal"},
+                "no class means": {"class_means": 0.0},
             }.items()
         },
+        metrics=("accuracy", "error_auroc"),
     ),
 ]
