@@ -23,6 +23,7 @@ from bum_jax.evaluation import validation
 from bum_jax.job import Result, make_regime, run_job
 from bum_jax.methods import method_name
 from bum_jax.methods.base import Survey
+from bum_jax.methods.neighbours import nearest
 from bum_jax.model import Model
 from bum_jax.progress import log
 from bum_jax.training.devices import Devices
@@ -99,7 +100,7 @@ def tune(
         raise RunError("Every trial diverged. Try lower learning rates or weights.")
 
     best = ranking[0]["settings"]
-    criterion = "reverse_validation" if start is None else "neighbour_information"
+    criterion = "reverse_validation * " * (start is None) + "neighbour_information"
     report = {"criterion": criterion, "best": best, "ranking": ranking}
     if out:
         # Reverse validation held some source images out, so the choice trains again on all.
@@ -130,7 +131,8 @@ def _neighbour_information(result: Result, unadapted: Model) -> float:
     target = target.subset(
         np.random.default_rng(0).permutation(len(target))[: validation.MOST_IMAGES]
     )
-    neighbours = validation.nearest_neighbours(survey(unadapted, target, result.config).embedding)
+    embedding = survey(unadapted, target, result.config).embedding
+    neighbours, _ = nearest(embedding, min(validation.NEIGHBOURS, len(target) - 1) or 1)
     probabilities = survey(result.model, target, result.config).probabilities
     return validation.neighbour_information(probabilities, neighbours)
 

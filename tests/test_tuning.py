@@ -44,7 +44,7 @@ def test_reverse_validation_prefers_a_trained_model(source, target, source_model
     options = {"method": "source_only", "config": QUICK, "out": tmp_path}
     report = bum_jax.tune({"steps": [1, 40]}, source, target[0], **options)
     assert report["best"] == {"steps": 40}
-    assert report["ranking"][0]["score"] > 4 / 6 > report["ranking"][1]["score"]  # 5 are held out
+    assert report["ranking"][0]["score"] > 5 * report["ranking"][1]["score"]
     assert_same_weights(bum_jax.load(tmp_path), source_model)  # trained on the whole source
 
 

@@ -6,16 +6,6 @@ NEIGHBOURS = 5
 MOST_IMAGES = 4096  # the neighbour search is quadratic, and this many rank models well enough
 
 
-def nearest_neighbours(features: np.ndarray, count: int = NEIGHBOURS) -> np.ndarray:
-    """The rows of each example's `count` closest others by cosine, after centring: [N, count]."""
-    points = features - features.mean(0)
-    points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
-    distance = -points @ points.T
-    np.fill_diagonal(distance, np.inf)
-    count = min(count, len(points) - 1) or 1
-    return np.argpartition(distance, count - 1, axis=1)[:, :count]
-
-
 def neighbour_information(probabilities: np.ndarray, neighbours: np.ndarray) -> float:
     """How much an image's predicted class says about its neighbours', from 0 to 1.
 

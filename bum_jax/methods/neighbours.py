@@ -1,8 +1,13 @@
 """Letting similar images vote on each other's labels."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from bum_jax.methods.missed_classes import recover_missed_classes
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _SPREAD = 0.8  # the neighbours' part in each vote
 _PASSES = 20
@@ -44,7 +49,11 @@ def usable_neighbours(probabilities: np.ndarray, wanted: int) -> int:
 
 
 def propagate(
-    probabilities: np.ndarray, embedding: np.ndarray, neighbours: int, recover: bool = False
+    probabilities: np.ndarray,
+    embedding: np.ndarray,
+    neighbours: int,
+    recover: bool = False,
+    majority: float = 0.0,
 ) -> np.ndarray:
     """Smooths [N, K] beliefs over the nearest-neighbour graph (Zhou et al. 2004).
 
@@ -52,19 +61,36 @@ def propagate(
 
     Args:
         recover: first look for classes that the probabilities miss.
+        majority: where no class has this share of the votes, an image keeps its own belief.
+            Dark or blurred images resemble each other whatever they show, so their votes are
+            scattered, and round after round the slight winner would take them all.
     """
+    if neighbours:
+        graph = _graph(embedding, neighbours)
+        if recover:
+            probabilities = recover_missed_classes(probabilities, graph)
+        ballots = np.eye(probabilities.shape[1], dtype=np.float32)[probabilities.argmax(1)]
+        tally = _spread(graph, ballots * probabilities.sum(1, keepdims=True))
+        decided = tally.max(1, keepdims=True) >= majority * tally.sum(1, keepdims=True)
+        probabilities = np.where(decided, _spread(graph, probabilities), probabilities)
+    return (probabilities / probabilities.sum(1, keepdims=True)).astype(np.float32)
+
+
+def _graph(embedding: np.ndarray, neighbours: int) -> "csr_array":
+    """Symmetric, normalised edges between each row and its nearest others."""
     from scipy import sparse  # slow to import, and most methods never need it
 
-    smoothed, size = probabilities, len(probabilities)
-    if neighbours:
-        rows, similarities = nearest(embedding, neighbours)
-        edges = np.maximum(similarities, 0).ravel() ** 3, rows.ravel()
-        graph = sparse.csr_array((*edges, np.arange(size + 1) * neighbours), (size, size))
-        graph += graph.T
-        scale = sparse.diags_array((graph.sum(1) + 1e-9) ** -0.5)
-        graph = (scale @ graph @ scale).astype(np.float32)
-        if recover:
-            smoothed = probabilities = recover_missed_classes(probabilities, graph)
-        for _ in range(_PASSES):
-            smoothed = _SPREAD * (graph @ smoothed) + (1 - _SPREAD) * probabilities
-    return (smoothed / smoothed.sum(1, keepdims=True)).astype(np.float32)
+    size = len(embedding)
+    rows, similarities = nearest(embedding, neighbours)
+    edges = np.maximum(similarities, 0).ravel() ** 3, rows.ravel()
+    graph = sparse.csr_array((*edges, np.arange(size + 1) * neighbours), (size, size))
+    graph += graph.T
+    scale = sparse.diags_array((graph.sum(1) + 1e-9) ** -0.5)
+    return (scale @ graph @ scale).astype(np.float32)
+
+
+def _spread(graph: "csr_array", votes: np.ndarray) -> np.ndarray:
+    smoothed = votes
+    for _ in range(_PASSES):
+        smoothed = _SPREAD * (graph @ smoothed) + (1 - _SPREAD) * votes
+    return smoothed

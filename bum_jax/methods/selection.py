@@ -63,4 +63,4 @@ def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> np.ndarra
         labeled = round_.survey("labeled", settings.repeats, settings.views, shots)
         votes, embedding = np.vstack([votes, known]), np.vstack([embedding, labeled.embedding])
     recover = settings.missed_classes and round_.progress == 0  # later, the model has no doubts
-    return propagate(votes, embedding, neighbours, recover)[: len(rows)]
+    return propagate(votes, embedding, neighbours, recover, settings.majority)[: len(rows)]

@@ -16,7 +16,7 @@ _NOTE = "Office-31 on a frozen DINOv2-small. Target labels only fill in the tabl
 EXPERIMENTS = [
     Experiment(
         "tune_bum",
-        "Reverse validation, with BUM",
+        "Reverse validation times neighbour information, with BUM",
         tasks("bum_office31_frozen", OFFICE31),
         _grid(
             {

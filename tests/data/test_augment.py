@@ -68,3 +68,17 @@ def test_fixed_views_zoom_in_on_the_centre_and_then_a_corner():
     for (number, flip), edges in cases.items():
         row = np.asarray(fixed_view(ramp, number, 40, flip))[0, 0, :, 0]
         assert (row[0], row[-1]) == pytest.approx(edges)
+
+
+def test_only_grey_images_are_painted_and_their_shape_survives():
+    grey = np.zeros((32, 16, 16, 3), np.uint8)
+    grey[:, :, 8:] = 255
+    draws = np.random.default_rng(0).random((32, DRAWS))
+    painted = np.asarray(run(grey, draws, 16, Augmentation(paint=1.0)))
+    assert 0 <= painted.min() < painted.max() <= 255
+    assert (np.ptp(painted, axis=-1).max((1, 2)) > 1).all()
+    contrast = np.abs(painted[:, :, 8:].mean((1, 2)) - painted[:, :, :8].mean((1, 2))).max(1)
+    assert np.median(contrast) > 80
+
+    red = grey * np.array([1, 0, 0], np.uint8)
+    np.testing.assert_array_equal(run(red, draws, 16, Augmentation(paint=1.0)), red)

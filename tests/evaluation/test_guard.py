@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bum_jax.evaluation.guard import judge
+from bum_jax.evaluation.guard import coherence, judge
 from bum_jax.methods.base import Survey
 from tests.toy import clusters
 
@@ -43,3 +43,9 @@ def test_harm_or_no_evidence_keeps_the_old_model(before, after, shift, reason):
 def test_labels_may_overturn_everything_but_not_collapse_it():
     assert judge(view(LABELS), view((LABELS + 1) % 3), 0.0, has_labels=True).delivered == "adapted"
     assert judge(view(LABELS), view(0 * LABELS), 0.0, has_labels=True).delivered == "before"
+
+
+def test_coherence_is_agreement_beyond_chance():
+    assert coherence(view(LABELS)) == pytest.approx(1)
+    assert coherence(view(0 * LABELS)) == 0
+    assert abs(coherence(view(np.arange(120) % 3))) < 0.1

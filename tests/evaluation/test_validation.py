@@ -3,16 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from bum_jax.evaluation.validation import nearest_neighbours, neighbour_information
+from bum_jax.evaluation.validation import neighbour_information
 
 PAIRS = np.array([[1], [0], [3], [2]])
-
-
-def test_neighbours_are_the_nearest_others():
-    features = np.array([[5.0, 0], [5, 1], [0, 5], [1, 5]])
-    np.testing.assert_array_equal(nearest_neighbours(features, 1), PAIRS)
-    assert nearest_neighbours(features).shape == (4, 3)
-    assert nearest_neighbours(features[:1]).tolist() == [[0]]
 
 
 def test_information_is_whole_only_for_sure_varied_and_smooth_predictions():

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,3 +49,32 @@ def test_the_source_is_thinned_only_where_the_target_is():
     chances = keep_chances(np.array([100, 100, 100, 200, 100]), np.array([40, 5, 0, 80, 20]))
     np.testing.assert_allclose(chances, [1, 0.5, 0.05, 1, 1])
     np.testing.assert_allclose(keep_chances(np.array([10, 30]), np.array([2, 6])), 1)
+
+
+def test_a_scattered_vote_changes_nothing():
+    # The second cluster looks alike but holds every class, as dark images do.
+    points, _ = clusters([60, 60])
+    labels = np.r_[np.arange(60) == 0, np.random.default_rng(0).choice(5, 60)].astype(int)
+    beliefs = 0.1 * np.eye(5)[labels] + [0.22, 0.17, 0.17, 0.17, 0.17]
+    assert (propagate(beliefs, points, 20).argmax(1) != labels)[60:].mean() > 0.1
+    votes = propagate(beliefs, points, 20, majority=0.6)
+    np.testing.assert_allclose(votes[60:], beliefs[60:], rtol=1e-5)
+    assert (votes[:60].argmax(1) == 0).all()
+
+
+def test_a_missed_class_gets_its_cluster_back():
+    points, labels = clusters([50, 50, 50])
+    beliefs = np.array([[0.9, 0.05, 0.05], [0.05, 0.9, 0.05], [0.05, 0.6, 0.35]])[labels]
+    assert 2 not in propagate(beliefs, points, 8).argmax(1)
+    assert (propagate(beliefs, points, 8, recover=True).argmax(1) == labels).all()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "last"),
+    [([50, 100], [0.05, 0.6, 0.35]), ([50, 50, 50], [0.05, 0.9, 0.05])],
+    ids=["a doubted class in one piece", "a sure class in two pieces"],
+)
+def test_an_absent_class_is_given_no_images(sizes, last):
+    points, groups = clusters(sizes)
+    beliefs = np.array([[0.9, 0.05, 0.05], last, last])[groups]
+    assert 2 not in propagate(beliefs, points, 8, recover=True).argmax(1)

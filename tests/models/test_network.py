@@ -27,6 +27,12 @@ def test_the_trunk_sees_the_normalised_centre():
     np.testing.assert_allclose(network.embed({}, images)[0], [[1.6, 0.1]], rtol=1e-6)
 
 
+def test_standardizing_removes_brightness_and_contrast():
+    network = Network(Architecture(CUSTOM, 2, 2, 2, *GREY, standardize=True), custom_trunk=Pixels())
+    images = np.array([[0, 255, 255, 0], [100, 200, 200, 100]], np.uint8).reshape(2, 2, 2, 1)
+    np.testing.assert_allclose(network.embed({}, images)[0], [[-1, 1, 1, -1]] * 2, atol=0.005)
+
+
 def test_adda_lenet_has_its_published_layers():
     network = Network(Architecture("lenet", 10, 28, 28, *GREY, hidden=(500,)))
     weights = jax.eval_shape(network.init, KEY)
