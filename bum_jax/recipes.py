@@ -60,6 +60,8 @@ _COMMON: Recipe = {
     "uidm.survey": 4096,
     "uidm.views": 2,
     "uidm.neighbours": 10,
+    "uidm.majority": 0.6,
+    "uidm.abstain": True,
     "uidm.class_shares": "estimated",
     "uidm.entropy_weight": 1.0,
     "uidm.self_mixup": True,
@@ -82,6 +84,8 @@ _FROM_SCRATCH: Recipe = {
 }
 _FROZEN: Recipe = {
     "steps": 400,
+    "uidm.majority": 0.5,
+    "uidm.abstain": False,  # fixed features can't be drawn together
     "rounds": 4,
     "bum.gap_weight": 0.05,  # more makes mistakes confident before the neighbours can vote
     "model.input_dropout": True,

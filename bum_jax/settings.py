@@ -122,7 +122,8 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "uidm.views": (None, whole(0, 16), "random views in the selection pass; 0 is the plain image"),
     "uidm.repeats": (5, whole(1, 1000), "n_r, dropout passes on each view"),
     "uidm.neighbours": (None, whole(0, 100), "similar images that vote on each label"),
-    "uidm.majority": (0.6, CHANCE, "share of that vote below which an image keeps its own label"),
+    "uidm.majority": (None, CHANCE, "share of that vote without which an image keeps its label"),
+    "uidm.abstain": (None, SWITCH, "such an image also sits the round out"),
     "uidm.missed_classes": (True, SWITCH, "let that vote find classes that the model misses"),
     "uidm.class_shares": (
         None,

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from bum_jax.methods.base import Survey
-from bum_jax.methods.neighbours import agreement, propagate, usable_neighbours
+from bum_jax.methods.neighbours import agreement, usable_neighbours, vote
 from bum_jax.uncertainty import calibrated, mean_probabilities
 
 _COLDEST, _HOTTEST = 0.1, 10.0
@@ -38,5 +38,5 @@ def estimate_accuracy(before: Survey, after: Survey) -> float | None:
         return None
     labels = after.probabilities.argmax(1)
     (coherent,) = agreement(after.embedding, neighbours // 2, labels)
-    votes = propagate(before.probabilities, after.embedding, neighbours)
+    votes = vote(before.probabilities, after.embedding, neighbours).beliefs
     return coherent * float(np.mean(votes.argmax(1) == labels))

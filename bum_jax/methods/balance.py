@@ -3,7 +3,7 @@
 import numpy as np
 
 from bum_jax.methods.base import Choice, Round
-from bum_jax.methods.neighbours import propagate, usable_neighbours
+from bum_jax.methods.neighbours import usable_neighbours, vote
 
 # Thinning a class that is merely under-predicted makes it rarer still.
 _RARE = 0.25
@@ -24,7 +24,7 @@ def resample_source(
     """Thins out the source classes that are rare among the `targets` images' predicted labels."""
     survey = round_.survey("target", samples, rows=round_.rng.permutation(targets)[:_LOOKED_AT])
     neighbours = usable_neighbours(survey.probabilities, neighbours)
-    guesses = propagate(survey.probabilities, survey.embedding, neighbours, recover).argmax(1)
+    guesses = vote(survey.probabilities, survey.embedding, neighbours, recover).beliefs.argmax(1)
     labels, classes = round_.labels["source"], survey.probabilities.shape[1]
     chances = keep_chances(*(np.bincount(y, minlength=classes) for y in (labels, guesses)))
     return {"source": Choice(round_.rng.random(len(labels)) < chances[labels], labels)}

@@ -48,8 +48,8 @@ def bum(config: ConfigDict, problem: Problem) -> Method:
     )
 
     def refresh(round_: Round) -> dict[str, Choice]:
-        vote = config.uidm.neighbours, config.uidm.missed_classes
-        return resample_source(round_, config.samples, problem.sizes["target"], *vote)
+        voting = config.uidm.neighbours, config.uidm.missed_classes
+        return resample_source(round_, config.samples, problem.sizes["target"], *voting)
 
     estimated = settings.class_shares == "estimated"
     return dataclasses.replace(

@@ -1,6 +1,6 @@
 """Letting similar images vote on each other's labels."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -48,13 +48,18 @@ def usable_neighbours(probabilities: np.ndarray, wanted: int) -> int:
     return int(np.clip((typical_size - 3) // 2, 0, wanted))
 
 
-def propagate(
+class Vote(NamedTuple):
+    beliefs: np.ndarray  # [N, K]
+    decided: np.ndarray  # [N], whether one class had a majority
+
+
+def vote(
     probabilities: np.ndarray,
     embedding: np.ndarray,
     neighbours: int,
     recover: bool = False,
     majority: float = 0.0,
-) -> np.ndarray:
+) -> Vote:
     """Smooths [N, K] beliefs over the nearest-neighbour graph (Zhou et al. 2004).
 
     It assumes nothing about how common each class is. A row's sum is the weight of its vote.
@@ -62,18 +67,17 @@ def propagate(
     Args:
         recover: first look for classes that the probabilities miss.
         majority: where no class has this share of the votes, an image keeps its own belief.
-            Dark or blurred images resemble each other whatever they show, so their votes are
-            scattered, and round after round the slight winner would take them all.
     """
+    decided = np.ones(len(probabilities), bool)
     if neighbours:
         graph = _graph(embedding, neighbours)
         if recover:
             probabilities = recover_missed_classes(probabilities, graph)
         ballots = np.eye(probabilities.shape[1], dtype=np.float32)[probabilities.argmax(1)]
         tally = _spread(graph, ballots * probabilities.sum(1, keepdims=True))
-        decided = tally.max(1, keepdims=True) >= majority * tally.sum(1, keepdims=True)
-        probabilities = np.where(decided, _spread(graph, probabilities), probabilities)
-    return (probabilities / probabilities.sum(1, keepdims=True)).astype(np.float32)
+        decided = tally.max(1) >= majority * tally.sum(1)
+        probabilities = np.where(decided[:, None], _spread(graph, probabilities), probabilities)
+    return Vote((probabilities / probabilities.sum(1, keepdims=True)).astype(np.float32), decided)
 
 
 def _graph(embedding: np.ndarray, neighbours: int) -> "csr_array":

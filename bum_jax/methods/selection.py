@@ -4,7 +4,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from bum_jax.methods.base import Choice, Problem, Round
-from bum_jax.methods.neighbours import propagate, usable_neighbours
+from bum_jax.methods.neighbours import Vote, usable_neighbours, vote
 
 _LABEL_VOTES = 4  # a true label outvotes a prediction
 
@@ -30,7 +30,7 @@ def select(settings: ConfigDict, problem: Problem, round_: Round) -> dict[str, C
     count = problem.sizes["target"]
     limit = max(settings.survey, 50 * problem.classes) if settings.survey else count
     rows = np.sort(round_.rng.permutation(count)[:limit])
-    beliefs = _beliefs(settings, round_, rows)
+    beliefs, decided = _beliefs(settings, round_, rows)
     labels = beliefs.argmax(1).astype(np.int32)
 
     share = settings.share * (1 + round_.progress) / 2
@@ -46,13 +46,19 @@ def select(settings: ConfigDict, problem: Problem, round_: Round) -> dict[str, C
 
     # Once most images are selected, the leftovers alone would be a skewed sample of the target.
     rest = np.ones_like(selected) if settings.share or selected.all() else ~selected
+    if settings.abstain:
+        # Dark or faint images resemble each other whatever they show. Pressed to be sure of them,
+        # a trunk gathers them into one class, which then draws in readable images too.
+        taking_part = decided | source_like(beliefs, settings.per_class)
+        selected, rest = selected & taking_part, rest & taking_part
+        rest = rest if rest.any() else taking_part
     return {
         "selected": Choice(spread(selected), spread(beliefs if settings.soft_labels else labels)),
         "target": Choice(spread(rest), spread(beliefs if settings.soft_labels else labels)),
     }
 
 
-def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> np.ndarray:
+def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> Vote:
     """Eq. 5's probabilities, after the neighbours, labelled images included, have voted."""
     survey = round_.survey("target", settings.repeats, settings.views, rows)
     votes, embedding = survey.probabilities, survey.embedding
@@ -63,4 +69,5 @@ def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> np.ndarra
         labeled = round_.survey("labeled", settings.repeats, settings.views, shots)
         votes, embedding = np.vstack([votes, known]), np.vstack([embedding, labeled.embedding])
     recover = settings.missed_classes and round_.progress == 0  # later, the model has no doubts
-    return propagate(votes, embedding, neighbours, recover, settings.majority)[: len(rows)]
+    beliefs, decided = vote(votes, embedding, neighbours, recover, settings.majority)
+    return Vote(beliefs[: len(rows)], decided[: len(rows)])

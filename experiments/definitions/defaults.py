@@ -176,6 +176,8 @@ EXPERIMENTS = [
             for name, change in {
                 "defaults": {},
                 "no neighbours": {"uidm.neighbours": 0},
+                "no majority needed": {"uidm.majority": 0.0},
+                "no missed classes": {"uidm.missed_classes": False},
                 "a fixed selection count": {"uidm.share": 0.0},
                 "equal class shares": {"uidm.class_shares": "equal"},
                 "no class means": {"class_means": 0.0},

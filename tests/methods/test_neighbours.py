@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bum_jax.methods.balance import keep_chances
-from bum_jax.methods.neighbours import agreement, nearest, propagate, usable_neighbours
+from bum_jax.methods.neighbours import agreement, nearest, usable_neighbours, vote
 from tests.toy import clusters
 
 
@@ -18,14 +18,14 @@ def test_neighbours_are_the_most_similar_other_rows():
 def test_a_pair_votes_as_worked_out_by_hand():
     # At the fixed point z0 = 0.8 z1 + 0.2 p0 and z1 = 0.8 z0 + 0.2 p1, so z0 = (5 p0 + 4 p1) / 9.
     points = np.array([[1, 0.1], [1, -0.1], [-1, 0.1], [-1, -0.1]])
-    votes = propagate(np.eye(2)[[0, 1, 1, 1]], points, 1)
+    votes = vote(np.eye(2)[[0, 1, 1, 1]], points, 1).beliefs
     np.testing.assert_allclose(votes[:3], [[5 / 9, 4 / 9], [4 / 9, 5 / 9], [0, 1]], atol=0.01)
 
 
 def test_stray_mistakes_are_outvoted_and_no_absent_class_appears():
     points, labels = clusters([60, 20, 0])
     noisy = np.where(np.arange(80) % 10 == 0, 2, labels)
-    assert (propagate(np.eye(3)[noisy], points, 8).argmax(1) == labels).all()
+    assert (vote(np.eye(3)[noisy], points, 8).beliefs.argmax(1) == labels).all()
     clean, spoiled = agreement(points, 5, labels, noisy)
     assert clean == 1 > spoiled
 
@@ -35,7 +35,7 @@ def test_votes_stay_probabilities(seed, count, identical):
     rng = np.random.default_rng(seed)
     beliefs = rng.dirichlet(np.ones(3), count)
     points = np.ones((count, 4)) if identical else rng.normal(size=(count, 4))
-    votes = propagate(beliefs, points, usable_neighbours(beliefs, 10))
+    votes = vote(beliefs, points, usable_neighbours(beliefs, 10)).beliefs
     assert (votes >= 0).all()
     np.testing.assert_allclose(votes.sum(1), 1, rtol=1e-5)
 
@@ -56,8 +56,9 @@ def test_a_scattered_vote_changes_nothing():
     points, _ = clusters([60, 60])
     labels = np.r_[np.arange(60) == 0, np.random.default_rng(0).choice(5, 60)].astype(int)
     beliefs = 0.1 * np.eye(5)[labels] + [0.22, 0.17, 0.17, 0.17, 0.17]
-    assert (propagate(beliefs, points, 20).argmax(1) != labels)[60:].mean() > 0.1
-    votes = propagate(beliefs, points, 20, majority=0.6)
+    assert (vote(beliefs, points, 20).beliefs.argmax(1) != labels)[60:].mean() > 0.1
+    votes, decided = vote(beliefs, points, 20, majority=0.6)
+    assert decided.tolist() == [True] * 60 + [False] * 60
     np.testing.assert_allclose(votes[60:], beliefs[60:], rtol=1e-5)
     assert (votes[:60].argmax(1) == 0).all()
 
@@ -65,8 +66,8 @@ def test_a_scattered_vote_changes_nothing():
 def test_a_missed_class_gets_its_cluster_back():
     points, labels = clusters([50, 50, 50])
     beliefs = np.array([[0.9, 0.05, 0.05], [0.05, 0.9, 0.05], [0.05, 0.6, 0.35]])[labels]
-    assert 2 not in propagate(beliefs, points, 8).argmax(1)
-    assert (propagate(beliefs, points, 8, recover=True).argmax(1) == labels).all()
+    assert 2 not in vote(beliefs, points, 8).beliefs.argmax(1)
+    assert (vote(beliefs, points, 8, recover=True).beliefs.argmax(1) == labels).all()
 
 
 @pytest.mark.parametrize(
@@ -77,4 +78,4 @@ def test_a_missed_class_gets_its_cluster_back():
 def test_an_absent_class_is_given_no_images(sizes, last):
     points, groups = clusters(sizes)
     beliefs = np.array([[0.9, 0.05, 0.05], last, last])[groups]
-    assert 2 not in propagate(beliefs, points, 8, recover=True).argmax(1)
+    assert 2 not in vote(beliefs, points, 8, recover=True).beliefs.argmax(1)
