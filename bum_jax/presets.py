@@ -20,6 +20,7 @@ _PLAIN: Preset = {
     "target_statistics": False,
     "data.validation": 0.0,
     "stages.refine": 0.0,
+    "model.standardize": False,
     "model.dropout": 0.5,
     "model.classifier": "linear",
     "model.batch_norm": False,

@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 
     train = command("train", "Train on a source, adapting to a target (BUM).", _DATA + _OVERRIDES)
     train.add_argument("--source", metavar="DATA", help="labelled images")
-    train.add_argument("--backbone", metavar="NAME", help="lenet, resnet34, dinov2_small, ...")
+    train.add_argument("--backbone", metavar="NAME", help="grey_net, resnet34, dinov2_small, ...")
     _run_options(train)
 
     adapt = command("adapt", "Adapt a model without its source data (UIDM).", _DATA + _OVERRIDES)
