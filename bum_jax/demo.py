@@ -12,8 +12,6 @@ from bum_jax.evaluation.plots import new_figure
 from bum_jax.model import Model, Prediction
 
 STEPS = 500  # in each stage
-# The papers take classes to be equally common, as these are. The defaults don't assume it.
-_BALANCED = {"bum.class_shares": "equal", "uidm.class_shares": "equal", "uidm.share": 0.0}
 _SHOWN = 24
 _RIGHT, _WRONG = "#2c7a4b", "#d62728"
 
@@ -25,12 +23,12 @@ def run_demo(out: Path) -> str:
     shots, scored = draw_shots(open_data(target), 1, seed=0)
 
     def adapt(name: str, labeled: Dataset | None) -> Model:
-        return api.adapt(plain, target, labeled, out=out / name, steps=STEPS, config=_BALANCED)
+        return api.adapt(plain, target, labeled, out=out / name, steps=STEPS)
 
     plain = api.train(source, out=out / "source_only", steps=STEPS)
     models = {
         "source only": plain,
-        "BUM": api.train(source, target, out=out / "bum", steps=3 * STEPS, config=_BALANCED),
+        "BUM": api.train(source, target, out=out / "bum", steps=3 * STEPS),
         "UIDM, no labels": adapt("uidm", None),
         "UIDM, 1 label a class": adapt("uidm_1shot", shots),
     }

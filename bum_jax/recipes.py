@@ -62,6 +62,7 @@ _COMMON: Recipe = {
     "uidm.neighbours": 10,
     "uidm.majority": 0.6,
     "uidm.abstain": True,
+    "uidm.consensus": 0.8,
     "uidm.class_shares": "estimated",
     "uidm.entropy_weight": 1.0,
     "uidm.self_mixup": True,
@@ -86,6 +87,7 @@ _FROZEN: Recipe = {
     "steps": 400,
     "uidm.majority": 0.5,
     "uidm.abstain": False,  # fixed features can't be drawn together
+    "uidm.consensus": 1.0,
     "rounds": 4,
     "bum.gap_weight": 0.05,  # more makes mistakes confident before the neighbours can vote
     "model.input_dropout": True,

@@ -124,6 +124,7 @@ _TABLE: dict[str, tuple[Any, Rule, str]] = {
     "uidm.neighbours": (None, whole(0, 100), "similar images that vote on each label"),
     "uidm.majority": (None, CHANCE, "share of that vote without which an image keeps its label"),
     "uidm.abstain": (None, SWITCH, "such an image also sits the round out"),
+    "uidm.consensus": (None, CHANCE, "share of that vote above which `uidm.share` adds an image"),
     "uidm.missed_classes": (True, SWITCH, "let that vote find classes that the model misses"),
     "uidm.class_shares": (
         None,

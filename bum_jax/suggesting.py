@@ -9,7 +9,8 @@ from bum_jax.api import ModelLike, as_model
 from bum_jax.config import checked, make_config
 from bum_jax.data import prepare_domains
 from bum_jax.job import make_regime
-from bum_jax.methods.neighbours import directions
+from bum_jax.methods.base import Survey
+from bum_jax.methods.neighbours import directions, usable_neighbours, vote
 from bum_jax.model import Prediction
 from bum_jax.settings import whole
 from bum_jax.starting_point import adopt_architecture
@@ -20,16 +21,26 @@ MOST_SUGGESTIONS = 2000
 _CANDIDATES = 10_000
 
 
-def representatives(points: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """The row nearest the centre of each of `count` k-means clusters, largest cluster first."""
+def representatives(points: np.ndarray, weights: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The row nearest the centre of each of `count` weighted k-means clusters, heaviest first."""
     from sklearn.cluster import KMeans
 
     count = min(count, len(np.unique(points, axis=0)))
-    means = KMeans(count, n_init=3, random_state=seed).fit(points)
+    means = KMeans(count, n_init=3, random_state=seed).fit(points, sample_weight=weights)
     distances = np.linalg.norm(points - means.cluster_centers_[means.labels_], axis=1)
     order = np.lexsort((distances, means.labels_))
-    _, first, sizes = np.unique(means.labels_[order], return_index=True, return_counts=True)
-    return order[first][np.argsort(-sizes, kind="stable")]
+    present, first = np.unique(means.labels_[order], return_index=True)
+    return order[first][np.argsort(-np.bincount(means.labels_, weights)[present], kind="stable")]
+
+
+def doubt(survey: Survey, neighbours: int) -> np.ndarray:
+    """How near each image's vote is to a tie, above 0 and up to 1.
+
+    Doubt that the neighbours settle needs no label, since adapting settles it too.
+    """
+    neighbours = usable_neighbours(survey.probabilities, neighbours)
+    beliefs = np.sort(vote(survey.probabilities, survey.embedding, neighbours).beliefs)
+    return np.maximum(np.square(beliefs[:, -2] / beliefs[:, -1]), 1e-6)
 
 
 def suggest(
@@ -37,8 +48,8 @@ def suggest(
 ) -> Prediction:
     """The model's prediction on the `count` images most worth labelling, the best first.
 
-    Each is typical of one group of similar images, so that its label speaks for the whole group.
-    There are fewer if the data holds fewer distinct images.
+    Each is typical of a group of similar, doubted images (Prabhu et al. 2021), so its label speaks
+    for many. There are fewer if the data holds fewer distinct images.
     """
     model, count = as_model(model), checked("count", count, whole(1, MOST_SUGGESTIONS))
     config = make_config({"method": "uidm", "samples": samples, "seed": seed})
@@ -53,5 +64,6 @@ def suggest(
     devices = Devices.available(all_hosts=False)
     regime = make_regime(config, model, devices)
     survey = Surveyor(regime, devices)(model.weights, regime.pool(candidates), config.samples)
-    chosen = representatives(directions(survey.embedding), count, config.seed)
+    weights = doubt(survey, config.uidm.neighbours)
+    chosen = representatives(directions(survey.embedding), weights, count, config.seed)
     return model.predict(candidates.subset(chosen), samples, seed)

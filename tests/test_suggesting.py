@@ -6,18 +6,27 @@ import pytest
 import bum_jax
 from bum_jax.cli import main
 from bum_jax.data import prepare_domains
-from bum_jax.suggesting import representatives
+from bum_jax.methods.base import Survey
+from bum_jax.suggesting import doubt, representatives
 from tests.toy import clusters
 
 
 def test_each_group_gets_its_most_typical_member_largest_first():
     points, labels = clusters([10, 30, 20])
     points[[4, 15, 50]] = [points[labels == k].mean(0) for k in range(3)]
-    assert representatives(points, 3, seed=0).tolist() == [15, 50, 4]
+    assert representatives(points, np.ones(60), 3, seed=0).tolist() == [15, 50, 4]
+
+
+def test_a_small_doubted_group_comes_before_large_sure_ones():
+    points, labels = clusters([60, 60, 20])
+    beliefs = np.array([[0.9, 0.1], [0.1, 0.9], [0.6, 0.4]])[labels]
+    weights = doubt(Survey(points, beliefs, points), 10)
+    np.testing.assert_allclose(weights, np.array([1 / 81, 1 / 81, 4 / 9])[labels], rtol=1e-4)
+    assert labels[representatives(points, weights, 1, seed=0)].tolist() == [2]
 
 
 def test_copies_are_suggested_once():
-    assert len(representatives(np.eye(2)[[0, 0, 1, 1, 1]], 4, seed=0)) == 2
+    assert len(representatives(np.eye(2)[[0, 0, 1, 1, 1]], np.ones(5), 4, seed=0)) == 2
 
 
 def test_a_partly_filled_list_goes_back_in_as_labels(source_model, target, tmp_path):

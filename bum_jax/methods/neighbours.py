@@ -50,7 +50,7 @@ def usable_neighbours(probabilities: np.ndarray, wanted: int) -> int:
 
 class Vote(NamedTuple):
     beliefs: np.ndarray  # [N, K]
-    decided: np.ndarray  # [N], whether one class had a majority
+    lead: np.ndarray  # [N], the leading class's share of the votes; NaN without neighbours
 
 
 def vote(
@@ -68,16 +68,17 @@ def vote(
         recover: first look for classes that the probabilities miss.
         majority: where no class has this share of the votes, an image keeps its own belief.
     """
-    decided = np.ones(len(probabilities), bool)
+    lead = np.full(len(probabilities), np.nan)
     if neighbours:
         graph = _graph(embedding, neighbours)
         if recover:
             probabilities = recover_missed_classes(probabilities, graph)
         ballots = np.eye(probabilities.shape[1], dtype=np.float32)[probabilities.argmax(1)]
         tally = _spread(graph, ballots * probabilities.sum(1, keepdims=True))
-        decided = tally.max(1) >= majority * tally.sum(1)
-        probabilities = np.where(decided[:, None], _spread(graph, probabilities), probabilities)
-    return Vote((probabilities / probabilities.sum(1, keepdims=True)).astype(np.float32), decided)
+        lead = tally.max(1) / tally.sum(1)
+        smoothed = _spread(graph, probabilities)
+        probabilities = np.where(lead[:, None] < majority, probabilities, smoothed)
+    return Vote((probabilities / probabilities.sum(1, keepdims=True)).astype(np.float32), lead)
 
 
 def _graph(embedding: np.ndarray, neighbours: int) -> "csr_array":

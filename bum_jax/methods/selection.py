@@ -30,14 +30,18 @@ def select(settings: ConfigDict, problem: Problem, round_: Round) -> dict[str, C
     count = problem.sizes["target"]
     limit = max(settings.survey, 50 * problem.classes) if settings.survey else count
     rows = np.sort(round_.rng.permutation(count)[:limit])
-    beliefs, decided = _beliefs(settings, round_, rows)
+    beliefs, lead = _beliefs(settings, round_, rows)
     labels = beliefs.argmax(1).astype(np.int32)
 
     share = settings.share * (1 + round_.progress) / 2
     per_class = np.maximum(
         settings.per_class, share * np.bincount(labels, minlength=problem.classes)
     )
-    selected = source_like(beliefs, per_class) & settings.selection
+    selected = source_like(beliefs, per_class)
+    if settings.share:
+        # By entropy alone, a class's rarer style would never be selected, and would drift away.
+        selected |= lead > settings.consensus
+    selected &= settings.selection
 
     def spread(values: np.ndarray) -> np.ndarray:
         whole = np.zeros((count, *values.shape[1:]), values.dtype)
@@ -49,7 +53,7 @@ def select(settings: ConfigDict, problem: Problem, round_: Round) -> dict[str, C
     if settings.abstain:
         # Dark or faint images resemble each other whatever they show. Pressed to be sure of them,
         # a trunk gathers them into one class, which then draws in readable images too.
-        taking_part = decided | source_like(beliefs, settings.per_class)
+        taking_part = ~(lead < settings.majority) | source_like(beliefs, settings.per_class)
         selected, rest = selected & taking_part, rest & taking_part
         rest = rest if rest.any() else taking_part
     return {
@@ -69,5 +73,5 @@ def _beliefs(settings: ConfigDict, round_: Round, rows: np.ndarray) -> Vote:
         labeled = round_.survey("labeled", settings.repeats, settings.views, shots)
         votes, embedding = np.vstack([votes, known]), np.vstack([embedding, labeled.embedding])
     recover = settings.missed_classes and round_.progress == 0  # later, the model has no doubts
-    beliefs, decided = vote(votes, embedding, neighbours, recover, settings.majority)
-    return Vote(beliefs[: len(rows)], decided[: len(rows)])
+    beliefs, lead = vote(votes, embedding, neighbours, recover, settings.majority)
+    return Vote(beliefs[: len(rows)], lead[: len(rows)])

@@ -57,8 +57,8 @@ def test_a_scattered_vote_changes_nothing():
     labels = np.r_[np.arange(60) == 0, np.random.default_rng(0).choice(5, 60)].astype(int)
     beliefs = 0.1 * np.eye(5)[labels] + [0.22, 0.17, 0.17, 0.17, 0.17]
     assert (vote(beliefs, points, 20).beliefs.argmax(1) != labels)[60:].mean() > 0.1
-    votes, decided = vote(beliefs, points, 20, majority=0.6)
-    assert decided.tolist() == [True] * 60 + [False] * 60
+    votes, lead = vote(beliefs, points, 20, majority=0.6)
+    assert (lead > 0.6).tolist() == [True] * 60 + [False] * 60
     np.testing.assert_allclose(votes[60:], beliefs[60:], rtol=1e-5)
     assert (votes[:60].argmax(1) == 0).all()
 

@@ -32,20 +32,27 @@ def test_it_agrees_with_sorting_each_class(seed, count, per_class):
     assert set(np.flatnonzero(source_like(probabilities, per_class))) == set(np.hstack(by_class))
 
 
+def choose(beliefs, **changes):
+    """The last round's choices among four clusters of 60 images."""
+    points, _ = clusters([60] * 4)
+    settings = {"per_class": 2, "share": 0.5, "survey": 0, "views": 0, "neighbours": 20}
+    settings |= {"majority": 0.6, "consensus": 0.8, "abstain": True} | changes
+    survey = Survey(points, beliefs, points)
+    round_ = SimpleNamespace(
+        survey=lambda *_: survey, rng=np.random.default_rng(0), labels={}, progress=1.0
+    )
+    return select(make_config({"uidm": settings}).uidm, Problem(3, 8, {"target": 240}, ()), round_)
+
+
 @pytest.mark.parametrize("abstain", [False, True])
 def test_images_with_a_scattered_vote_can_sit_out(abstain):
-    points, _ = clusters([60, 60, 60, 60])
     guesses = np.r_[np.repeat([0, 1, 2], 60), np.arange(60) % 3]
-    beliefs = 0.7 * np.eye(3)[guesses] + 0.1
-    settings = {"per_class": 2, "share": 0.9, "survey": 0, "neighbours": 20, "majority": 0.6}
-    config = make_config({"uidm": settings | {"abstain": abstain, "views": 0}})
-    round_ = SimpleNamespace(
-        survey=lambda *_: Survey(points, beliefs, points),
-        rng=np.random.default_rng(0),
-        labels={},
-        progress=1.0,
-    )
-    choices = select(config.uidm, Problem(3, 8, {"target": 240}, ()), round_)
-    for choice in choices.values():
-        assert choice.allowed[:180].mean() > 0.85
+    for choice in choose(0.7 * np.eye(3)[guesses] + 0.1, abstain=abstain, share=0.9).values():
+        assert choice.allowed[:180].all()
         assert choice.allowed[180:].any() != abstain
+
+
+def test_a_doubted_style_is_selected_when_its_images_agree():
+    beliefs = np.repeat([*(0.7 * np.eye(3) + 0.1), [0.1, 0.4, 0.5]], 60, axis=0)
+    assert choose(beliefs)["selected"].allowed[180:].all()
+    assert not choose(beliefs, consensus=1.0)["selected"].allowed[180:].any()
