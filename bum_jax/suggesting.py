@@ -30,7 +30,8 @@ def representatives(points: np.ndarray, weights: np.ndarray, count: int, seed: i
     distances = np.linalg.norm(points - means.cluster_centers_[means.labels_], axis=1)
     order = np.lexsort((distances, means.labels_))
     present, first = np.unique(means.labels_[order], return_index=True)
-    return order[first][np.argsort(-np.bincount(means.labels_, weights)[present], kind="stable")]
+    masses: np.ndarray = np.bincount(means.labels_, weights)[present]
+    return order[first][(-masses).argsort(kind="stable")]
 
 
 def doubt(survey: Survey, neighbours: int) -> np.ndarray:
@@ -39,8 +40,9 @@ def doubt(survey: Survey, neighbours: int) -> np.ndarray:
     Doubt that the neighbours settle needs no label, since adapting settles it too.
     """
     neighbours = usable_neighbours(survey.probabilities, neighbours)
-    beliefs = np.sort(vote(survey.probabilities, survey.embedding, neighbours).beliefs)
-    return np.maximum(np.square(beliefs[:, -2] / beliefs[:, -1]), 1e-6)
+    beliefs = vote(survey.probabilities, survey.embedding, neighbours).beliefs
+    second, best = np.sort(beliefs)[:, -2:].T
+    return ((second / best) ** 2).clip(1e-6)
 
 
 def suggest(
