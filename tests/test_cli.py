@@ -52,7 +52,7 @@ def test_train_mirrors_python_and_the_same_command_finds_it_finished(bum, source
     line = "train --config quick.py --config.steps=40 --out run"
     status, out, err = bum(line)
     assert (status, out) == (0, "run/model\n")
-    assert "source_only on grey_net" in err
+    assert "source_only on lenet" in err
     assert_same_weights(bum_jax.load("run/model"), source_model)
     assert json.loads(Path("run/config.json").read_text())["settings"]["steps"] == 40
     assert json.loads(Path("run/metrics.jsonl").read_text().splitlines()[-1])["step"] == 40

@@ -17,7 +17,7 @@ _INTRODUCTION = """\
 - A figure in parentheses is **quoted** from its authors, and was not measured here.
 - No run reads the scored labels. The presets were developed on these same tasks, with target
   accuracy in view. That favours BUM and UIDM, since the rivals keep their authors' constants.
-- Everything ran on one core of an AMD Zen 5 CPU."""
+- Everything ran on one core of an AMD Zen 4 or Zen 5 CPU."""
 
 
 def page(sections: Mapping[str, Sequence[Experiment]], records: Records) -> str:
