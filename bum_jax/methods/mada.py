@@ -31,8 +31,8 @@ class ClassDiscriminators(nn.Module):
 
 
 def _joint(batch: Forward) -> Array:
-    probabilities = jax.nn.softmax(jax.lax.stop_gradient(batch.logits[0]))
-    return jnp.hstack([batch.features, probabilities])
+    # Unlike CDAN's, these pass a gradient: without it, nothing stops one class taking the target.
+    return jnp.hstack([batch.features, jax.nn.softmax(batch.logits[0])])
 
 
 def mada(config: ConfigDict, problem: Problem) -> Method:

@@ -87,15 +87,16 @@ EXPERIMENTS = [
         },
         _ROWS,
         metrics=_TRUST,
-        note="Scored on the test sets. The defaults were developed on USPS→MNIST.",
+        note="Scored on the test sets. The defaults were developed on these tasks, mostly USPS→MNIST.",
     ),
     Experiment(
         "defaults_colour_digits",
         "Grey digits to colour",
         {"MNIST→MNIST-M": _task("mnist:train", "mnist_m:train", "mnist_m:test")},
         {name: _ROWS[name] for name in ("Source only", "train")},
-        seeds=1,
-        note="The first 10,000 training and 2,000 test images of MNIST-M.",
+        note="The first 10,000 training and 2,000 test images of MNIST-M. The source-only model "
+        "is a grey one, which never meets a dark digit on a light ground. Painting and "
+        "`uidm.abstain` were developed on this task, with seed 0.",
     ),
     Experiment(
         "defaults_office31",
@@ -139,7 +140,8 @@ EXPERIMENTS = [
         }
         | _office("AA", "DW", "WD"),
         _ROWS,
-        note="Classes missing or unknown, a long tail, a tiny target, and little or no shift.",
+        note="Classes missing or unknown, a long tail, a tiny target, and little or no shift. "
+        "D↔W steered no setting; the others were in view during development.",
     ),
     Experiment(
         "defaults_shifted_digits",

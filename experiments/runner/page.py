@@ -15,8 +15,9 @@ _INTRODUCTION = """\
 - Figures are accuracies in percent at the last step, unless a table says otherwise, from 12 dropout
   samples. `±` is the sample standard deviation over seeds; a figure without it has one seed.
 - A figure in parentheses is **quoted** from its authors, and was not measured here.
-- No run reads the scored labels. The presets were developed on these same tasks, with target
-  accuracy in view. That favours BUM and UIDM, since the rivals keep their authors' constants.
+- No run reads the scored labels. The presets and defaults were developed on these same tasks,
+  with target accuracy in view. That favours BUM and UIDM, since the rivals keep their authors'
+  constants.
 - Everything ran on one core of an AMD Zen 4 or Zen 5 CPU."""
 
 

@@ -108,6 +108,19 @@ def test_madas_discriminators_see_only_their_class():
     assert logits[0, 0] != logits[1, 0] and logits[0, 1] == logits[1, 1]
 
 
+def test_mada_pushes_the_target_out_of_a_class_that_looks_like_target():
+    fn = build("mada").terms["domain_loss"].fn
+
+    def verdicts(inputs):
+        return inputs[:, 2:] * jnp.array([-1.0, 0])
+
+    def loss(logits):
+        batches = {"source": Forward(EVEN[0], EVEN, None), "target": Forward(EVEN[0], logits, None)}
+        return fn(Outputs(batches, jnp.float32(1), None, verdicts, None))
+
+    assert (jax.grad(loss)(EVEN)[..., 0] > 0).all()
+
+
 @pytest.mark.parametrize(
     ("name", "term", "wants"), [("mme", "minimax_entropy", 1), ("adr", "agreement", -1)]
 )
