@@ -5,17 +5,21 @@ import numpy as np
 from bum_jax.methods.base import Choice, Round
 from bum_jax.methods.neighbours import usable_neighbours, vote
 
-# Thinning a class that is merely under-predicted makes it rarer still.
+# Thinning a class that is merely under-predicted makes it rarer still, so it takes a class this
+# far below the typical ratio to show that the shares differ.
 _RARE = 0.25
 _LEAST_KEPT = 0.05  # of a class that the target seems to lack, in case it is only unrecognised
 _LOOKED_AT = 2048
 
 
 def keep_chances(source_counts: np.ndarray, target_counts: np.ndarray) -> np.ndarray:
-    """[K] chances of keeping a source image. Only classes far below the typical ratio lose any."""
+    """[K] chances of keeping a source image; all 1 unless the shares clearly differ."""
     ratios = target_counts / np.maximum(source_counts, 1)
-    typical = np.median(np.repeat(ratios, target_counts))
-    return np.clip(ratios / (_RARE * typical), _LEAST_KEPT, 1)
+    ratios /= np.median(np.repeat(ratios, target_counts))
+    if ratios[source_counts > 0].min() >= _RARE:
+        return np.ones_like(ratios)
+    # Any surplus left in a source class draws a part of some common target class into it.
+    return np.clip(ratios, _LEAST_KEPT, 1)
 
 
 def resample_source(

@@ -87,7 +87,7 @@ EXPERIMENTS = [
         },
         _ROWS,
         metrics=_TRUST,
-        note="Scored on the test sets. The defaults were developed on these tasks, mostly USPS→MNIST.",
+        note="Scored on the test sets. The defaults were developed mostly on USPS→MNIST.",
     ),
     Experiment(
         "defaults_colour_digits",
