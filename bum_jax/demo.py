@@ -11,7 +11,8 @@ from bum_jax.data.printed_digits import SIDE, handwritten_digits, printed_digits
 from bum_jax.evaluation.plots import new_figure
 from bum_jax.model import Model, Prediction
 
-STEPS = 500  # in each stage
+STEPS = 300  # in each stage
+_BRIEF = {"batch_size": 32, "rounds": 4}
 _SHOWN = 24
 _RIGHT, _WRONG = "#2c7a4b", "#d62728"
 
@@ -23,12 +24,12 @@ def run_demo(out: Path) -> str:
     shots, scored = draw_shots(open_data(target), 1, seed=0)
 
     def adapt(name: str, labeled: Dataset | None) -> Model:
-        return api.adapt(plain, target, labeled, out=out / name, steps=STEPS)
+        return api.adapt(plain, target, labeled, out=out / name, steps=STEPS, config=_BRIEF)
 
-    plain = api.train(source, out=out / "source_only", steps=STEPS)
+    plain = api.train(source, out=out / "source_only", steps=STEPS, config=_BRIEF)
     models = {
         "source only": plain,
-        "BUM": api.train(source, target, out=out / "bum", steps=3 * STEPS),
+        "BUM": api.train(source, target, out=out / "bum", steps=3 * STEPS, config=_BRIEF),
         "UIDM, no labels": adapt("uidm", None),
         "UIDM, 1 label a class": adapt("uidm_1shot", shots),
     }

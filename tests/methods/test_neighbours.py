@@ -46,9 +46,10 @@ def test_small_classes_get_fewer_neighbours():
 
 
 def test_the_source_is_thinned_only_where_the_target_is():
-    chances = keep_chances(np.array([100, 100, 100, 200, 100]), np.array([40, 5, 0, 80, 20]))
-    np.testing.assert_allclose(chances, [1, 0.125, 0.05, 1, 0.5])
-    np.testing.assert_allclose(keep_chances(np.array([10, 30, 10, 0]), np.array([6, 18, 2, 0])), 1)
+    source, target = np.array([100, 100, 100, 200, 100]), np.array([40, 5, 0, 80, 20])
+    np.testing.assert_allclose(keep_chances(source, target), [1, 0.5, 0.05, 1, 1])
+    np.testing.assert_allclose(keep_chances(source, target, True), [1, 0.125, 0.05, 1, 0.5])
+    np.testing.assert_allclose(keep_chances(np.array([10, 30, 10]), np.array([6, 18, 2]), True), 1)
 
 
 def test_a_scattered_vote_changes_nothing():
