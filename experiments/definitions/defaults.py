@@ -95,7 +95,8 @@ EXPERIMENTS = [
         {"MNIST→MNIST-M": _task("mnist:train", "mnist_m:train", "mnist_m:test")},
         {name: _ROWS[name] for name in ("Source only", "train")},
         note="The first 10,000 training and 2,000 test images of MNIST-M. The source-only model "
-        "is a grey one, which never meets a dark digit on a light ground. Painting and "
+        "is a grey one, which never meets a dark digit on a light ground. With painting, "
+        "`train`'s source stage alone gives 90.7 (seed 0). Painting and "
         "`uidm.abstain` were developed on this task, with seed 0.",
     ),
     Experiment(
